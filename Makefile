@@ -1,0 +1,22 @@
+# Everything that these targets install goes under .tools, which git ignores.
+TOOLS := $(CURDIR)/.tools
+LINT_VERSION := v2.15.0
+LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+# The race detector needs a C compiler, so it is on only where there is one.
+RACE ?= $(if $(shell command -v gcc || command -v clang),-race)
+
+.PHONY: build test lint
+
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+test:
+	go test $(RACE) ./...
+
+lint: $(LINT)
+	$(LINT) run ./...
+	go vet ./...
+
+$(LINT):
+	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -1,0 +1,154 @@
+package model
+
+// Facts is all that an engine knows. An engine restored from them decides as the original would.
+type Facts struct {
+	// Config, Nodes, Occupants, NodeSets and Disruption come from outside at each start;
+	// the rest is what a server stores.
+	Config     Config
+	Nodes      []Node
+	Occupants  []Occupant
+	NodeSets   map[string][]NodeName
+	Disruption map[string]int
+
+	// Jobs are those that have not ended, in any order.
+	Jobs   []JobRecord
+	Queues []QueueRecord
+	Memory Memory
+}
+
+// Changes is what must be stored to bring stored Facts up to date.
+type Changes struct {
+	// Jobs replace the records of the same id. One that has ended comes here for the last time.
+	Jobs []JobRecord
+	// Queues replace the records of the same path and user.
+	Queues []QueueRecord
+	// Memory is nil if it is as before.
+	Memory *Memory
+}
+
+// Memory is what the engine remembers that belongs to no job or queue.
+type Memory struct {
+	Now Time `json:"now"`
+	// Tick numbers submissions, starts and reservations.
+	Tick uint64 `json:"tick"`
+	// Epoch counts the events that came from outside.
+	Epoch     uint64     `json:"epoch"`
+	Overrides []Override `json:"overrides,omitempty"`
+	Mix       Mix        `json:"mix,omitzero"`
+}
+
+// QueueRecord is the history of a queue, or of one user in a leaf.
+type QueueRecord struct {
+	Queue QueuePath `json:"queue"`
+	// OfUser tells the record of the user with no name from the queue's own.
+	OfUser bool `json:"ofUser,omitempty"`
+	User   User `json:"user,omitempty"`
+	// Turn breaks ties: the lowest has waited longest for a start.
+	Turn      uint64 `json:"turn,omitempty"`
+	LastStart Time   `json:"lastStart,omitempty"`
+	// Past is the decayed share of the surplus, and Spent the use of the budget, both as of At.
+	Past  int64   `json:"past,omitempty"`
+	Spent GPUTime `json:"spent,omitempty"`
+	At    Time    `json:"at,omitempty"`
+}
+
+// JobRecord is all that is known of one job.
+type JobRecord struct {
+	// Spec has its queue's defaults filled in.
+	Spec      JobSpec `json:"spec"`
+	Seq       uint64  `json:"seq"`
+	Submitted Time    `json:"submitted"`
+	State     State   `json:"state"`
+	// Since is when the job last began to wait, began to run or ended.
+	Since Time `json:"since"`
+	// Started is the start of the latest run, if Runs is above zero.
+	Started   Time     `json:"started,omitempty"`
+	Runs      int      `json:"runs,omitempty"`
+	Attempt   int      `json:"attempt,omitempty"`
+	Failures  int      `json:"failures,omitempty"`
+	Refusals  int      `json:"refusals,omitempty"`
+	Evictions int      `json:"evictions,omitempty"`
+	Workers   []Worker `json:"workers,omitempty"`
+	// Finished are the workers that have succeeded in this run.
+	Finished  []Slot `json:"finished,omitempty"`
+	Suspended bool   `json:"suspended,omitempty"`
+	// NotBefore delays the next start, and SparedUntil the next eviction.
+	NotBefore   Time `json:"notBefore,omitempty"`
+	SparedUntil Time `json:"sparedUntil,omitempty"`
+	// Ending is set while the whole job stops, and stays once it has ended.
+	Ending       *Ending      `json:"ending,omitempty"`
+	LastEviction *Eviction    `json:"lastEviction,omitempty"`
+	Reservation  *Reservation `json:"reservation,omitempty"`
+	// LentBy are the jobs whose reserved room this one runs on.
+	LentBy []JobID `json:"lentBy,omitempty"`
+	// Cover is the depth of the queue whose guarantee covers each part of the job.
+	// Where it is missing, it is worked out again.
+	Cover []int `json:"cover,omitempty"`
+	// Pushed and Barred are the epochs in which the job last evicted out of rank, and was then evicted itself.
+	Pushed uint64 `json:"pushed,omitempty"`
+	Barred uint64 `json:"barred,omitempty"`
+}
+
+// Worker is one worker that holds room.
+type Worker struct {
+	Slot
+	Attempt   int       `json:"attempt"`
+	Placement Placement `json:"placement"`
+	// Confirmed says that the back end reported the start.
+	Confirmed bool      `json:"confirmed,omitempty"`
+	Stopping  *Stopping `json:"stopping,omitempty"`
+}
+
+// Stopping is the notice that a worker was given.
+type Stopping struct {
+	Cause  Cause `json:"cause"`
+	KillAt Time  `json:"killAt"`
+	// Overdue says that it did not go, so no plan counts on its room.
+	Overdue bool `json:"overdue,omitempty"`
+	// RepeatAt is when the notice is sent again, if it must be.
+	RepeatAt Time `json:"repeatAt,omitempty"`
+}
+
+// Ending is why a job stops, and what it becomes.
+type Ending struct {
+	// State is Pending for a job that is queued again.
+	State    State  `json:"state"`
+	Cause    Cause  `json:"cause,omitempty"`
+	ExitCode *int   `json:"exitCode,omitempty"`
+	Message  string `json:"message,omitempty"`
+	// Reason is set for a job that was rejected.
+	Reason *Reason `json:"reason,omitempty"`
+}
+
+// Eviction is the account of one eviction.
+type Eviction struct {
+	At       Time      `json:"at"`
+	Cause    Cause     `json:"cause"`
+	For      JobID     `json:"for,omitempty"`
+	ForName  string    `json:"forName,omitempty"`
+	ForQueue QueuePath `json:"forQueue,omitempty"`
+	// GPUs were taken from a job that had run for Ran. With Checkpoint it could save that work.
+	GPUs       Decimal  `json:"gpu"`
+	Ran        Duration `json:"ran"`
+	Checkpoint bool     `json:"checkpoint,omitempty"`
+}
+
+// Reservation is room held for a waiting job.
+type Reservation struct {
+	Seq   uint64 `json:"seq"`
+	Since Time   `json:"since"`
+	// Firm room is being cleared by eviction, and counts as the queue's already.
+	Firm bool `json:"firm,omitempty"`
+	// Holds is empty while a queue's max is what blocks the job.
+	Holds []Hold `json:"holds,omitempty"`
+	// Doomed are the victims that have not had their notice yet.
+	Doomed []JobID `json:"doomed,omitempty"`
+	// ReviewAt is when the plan, or the choice of nodes, is made again.
+	ReviewAt Time `json:"reviewAt"`
+}
+
+// Hold is the room held for one worker.
+type Hold struct {
+	Group     int       `json:"group"`
+	Placement Placement `json:"placement"`
+}

@@ -1,0 +1,109 @@
+package model
+
+import "allot.dev/allot/internal/resource"
+
+// NodeName names a node.
+type NodeName string
+
+// Node is what is known of one machine.
+type Node struct {
+	Name   NodeName          `json:"name"`
+	Labels map[string]string `json:"labels,omitempty"`
+	// Capacity is everything but the cards. Where cpu or memory is left out it is not counted;
+	// of anything else that is left out the node has none.
+	Capacity resource.List `json:"capacity,omitempty"`
+	// Reserved is the part of Capacity kept from jobs: for the system, pinned memory and huge pages.
+	Reserved     resource.List `json:"reserved,omitempty"`
+	StorageClass string        `json:"storageClass,omitempty"`
+	// Cards are known by their place in this list, which must not change while they are in use.
+	Cards []Card `json:"cards,omitempty"`
+	// Links has a row and a column for each card, or is empty where the links are unknown.
+	Links     [][]Link `json:"links,omitempty"`
+	NUMAZones int      `json:"numaZones,omitempty"`
+	// Down nodes have lost their workers. Cordoned ones keep theirs and take no more.
+	Down     bool `json:"down,omitempty"`
+	Cordoned bool `json:"cordoned,omitempty"`
+}
+
+// Card is one physical GPU.
+type Card struct {
+	UUID  string `json:"uuid,omitempty"`
+	Model string `json:"model,omitempty"`
+	// Memory is in bytes; zero means unknown.
+	Memory         resource.Amount `json:"memory,omitempty"`
+	ReservedMemory resource.Amount `json:"reservedMemory,omitempty"`
+	NUMA           int             `json:"numa,omitempty"`
+	// Out says why the card takes no new work; it is empty for a card in service.
+	Out CardOut `json:"out,omitempty"`
+	MIG MIGMode `json:"mig,omitempty"`
+	// Slices are the MIG instances that exist.
+	Slices []Slice `json:"slices,omitempty"`
+}
+
+// CardOut is why a card is out of service.
+type CardOut string
+
+// The reasons for a card to be out. Only an excluded card is not expected back.
+const (
+	CardExcluded CardOut = "excluded"
+	CardDrained  CardOut = "drained"
+	CardFaulty   CardOut = "faulty"
+)
+
+// MIGMode is whether, and by whom, a card is cut into slices.
+type MIGMode string
+
+// The modes of a card with MIG; it is empty for a card without.
+const (
+	// MIGFixed offers the slices that exist, and nothing else.
+	MIGFixed MIGMode = "fixed"
+	// MIGDynamic lets Allot choose the slices.
+	MIGDynamic MIGMode = "dynamic"
+)
+
+// Slice is one MIG instance.
+type Slice struct {
+	Profile string `json:"profile"`
+	// Start is its first memory slot.
+	Start int    `json:"start"`
+	UUID  string `json:"uuid,omitempty"`
+}
+
+// Link is how two cards are joined, as nvidia-smi spells it: NV12, PIX, PXB, PHB, NODE, SYS or X.
+type Link string
+
+// Placement is what one worker holds.
+type Placement struct {
+	Node NodeName `json:"node"`
+	// GPUs are places in the node's list of cards. A fraction or a slice lists its one card.
+	GPUs []int  `json:"gpus,omitempty"`
+	MIG  *Slice `json:"mig,omitempty"`
+	// NUMA is the zone that the worker's CPUs come from, if they come from one.
+	NUMA *int `json:"numa,omitempty"`
+	// Resources is all that is booked, gpu and gpuMemory too.
+	Resources resource.List `json:"resources,omitempty"`
+}
+
+// OccupantID names an occupant.
+type OccupantID string
+
+// Occupant is something on a node that Allot did not start. It may overfill the node.
+type Occupant struct {
+	ID OccupantID `json:"id"`
+	// Placement may leave out GPUs; any cards are then taken, free ones first.
+	Placement Placement `json:"placement"`
+	Marks     []Counter `json:"marks,omitempty"`
+	// About says what it is, for people.
+	About string `json:"about,omitempty"`
+}
+
+// Mix is the kinds of worker seen so far, which packing keeps room for.
+type Mix struct {
+	Kinds []MixKind `json:"kinds,omitempty"`
+}
+
+// MixKind is one kind of worker and how often it came.
+type MixKind struct {
+	Shape Shape `json:"shape"`
+	Count int64 `json:"count"`
+}

@@ -1,0 +1,55 @@
+package model
+
+import "allot.dev/allot/internal/resource"
+
+// QueueStatus is one queue at one moment. Totals include all beneath it.
+type QueueStatus struct {
+	Path QueuePath `json:"path"`
+	Leaf bool      `json:"leaf"`
+	// Settings are those in force: the configuration's, overridden and inherited.
+	Settings  QueueSettings `json:"settings"`
+	Overrides []Override    `json:"overrides,omitempty"`
+	// Guarantee is what live capacity allows of the configured one; Shrunk says that this is less.
+	Guarantee resource.List `json:"guarantee,omitempty"`
+	Shrunk    bool          `json:"shrunk,omitempty"`
+	// Used includes jobs that are stopping. Borrowed is the part of it beyond the guarantee.
+	Used      resource.List `json:"used,omitempty"`
+	Borrowed  resource.List `json:"borrowed,omitempty"`
+	Demand    resource.List `json:"demand,omitempty"`
+	FairShare resource.List `json:"fairShare,omitempty"`
+	Running   int           `json:"running"`
+	Waiting   int           `json:"waiting"`
+	// Removed queues are no longer configured, and stay only until their jobs end.
+	Removed      bool    `json:"removed,omitempty"`
+	BudgetSpent  GPUTime `json:"budgetSpent,omitempty"`
+	BudgetRenews Time    `json:"budgetRenews,omitempty"`
+}
+
+// NodeStatus is one node at one moment.
+type NodeStatus struct {
+	Node        Node          `json:"node"`
+	Allocatable resource.List `json:"allocatable,omitempty"`
+	Used        resource.List `json:"used,omitempty"`
+	// Holders are all that hold room here, now or by reservation.
+	Holders []Holder `json:"holders,omitempty"`
+	// Stranded is the free GPU that no waiting job can use.
+	Stranded []Stranded `json:"stranded,omitempty"`
+}
+
+// Holder is a worker, a reservation or an occupant on a node.
+type Holder struct {
+	Job       JobID     `json:"job,omitempty"`
+	Name      string    `json:"name,omitempty"`
+	Queue     QueuePath `json:"queue,omitempty"`
+	User      User      `json:"user,omitempty"`
+	State     State     `json:"state,omitempty"`
+	Reserved  bool      `json:"reserved,omitempty"`
+	Occupant  string    `json:"occupant,omitempty"`
+	Placement Placement `json:"placement"`
+}
+
+// Stranded is free GPU that the waiting jobs cannot use, for one cause.
+type Stranded struct {
+	Cause string  `json:"cause"`
+	GPUs  Decimal `json:"gpu"`
+}
