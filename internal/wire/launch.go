@@ -1,0 +1,59 @@
+// Package wire holds the types of the HTTP API, which the server and its clients share.
+//
+// Their JSON forms are served and stored: add fields freely, never rename one.
+package wire
+
+import "allot.dev/allot/internal/model"
+
+// Launch is how a job's workers are run. The engine never sees it.
+type Launch struct {
+	Command []string `json:"command,omitempty" doc:"The program and its arguments. With a script, only the script's arguments."`
+	Script  string   `json:"script,omitempty" doc:"A script that begins with #!, as it was at submission. It is run in place of a program."`
+	Dir     string   `json:"dir,omitempty" doc:"The absolute working directory. The default is the user's home."`
+	Env     []string `json:"env,omitempty" doc:"NAME=value pairs. They are never served, and are erased after the job ends."`
+	Umask   *int     `json:"umask,omitempty" minimum:"0" maximum:"511"`
+	Image   string   `json:"image,omitempty" doc:"A container image to run the command in."`
+
+	Signal     Signal         `json:"signal,omitempty" doc:"The notice before a stop. The default is TERM."`
+	SignalLead model.Duration `json:"signalLead,omitempty" doc:"Sends the signal this long before the time limit as well."`
+
+	Stdout string `json:"stdout,omitempty" doc:"A file that takes the output in place of the job's log, relative to dir. %j, %x, %A, %a, %u and %t are the id, name, array id, array index, user and rank."`
+	Stderr string `json:"stderr,omitempty" doc:"The same for standard error, which otherwise goes with the output."`
+	// Terminal gives worker 0 a terminal that a client can attach to.
+	Terminal *WindowSize `json:"terminal,omitempty" doc:"Gives the first worker a terminal of this size."`
+	Notify   bool        `json:"notify,omitempty" doc:"Reports the job's end to the server's webhook."`
+
+	// Account is set by the server from the caller, whatever the client sent.
+	Account Account `json:"account,omitzero" readOnly:"true"`
+}
+
+// Account is the operating system's identity of a user.
+type Account struct {
+	UID uint32 `json:"uid"`
+	GID uint32 `json:"gid"`
+	// Groups are the supplementary groups.
+	Groups []uint32 `json:"groups,omitempty"`
+	Home   string   `json:"home,omitempty"`
+}
+
+// WindowSize is the size of a terminal, in characters.
+type WindowSize struct {
+	Rows    uint16 `json:"rows"`
+	Columns uint16 `json:"columns"`
+}
+
+// Signal is the name of a signal without its SIG.
+type Signal string
+
+// Signals are those that a job may choose as its notice.
+var Signals = []Signal{"TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "URG", "CONT", "ALRM", "XCPU"}
+
+// Caller is who made a request.
+type Caller struct {
+	User   model.User `json:"user"`
+	Groups []string   `json:"groups,omitempty"`
+	// Admin may see and do everything.
+	Admin bool `json:"admin,omitempty"`
+	// Account is nil for a caller that the operating system does not know.
+	Account *Account `json:"account,omitempty"`
+}

@@ -1,0 +1,67 @@
+package wire
+
+import (
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// Usage is what jobs and cards really use.
+type Usage struct {
+	At    model.Time  `json:"at"`
+	Jobs  []JobUsage  `json:"jobs"`
+	Cards []CardUsage `json:"cards"`
+}
+
+// JobUsage is one job's use, summed over its workers. A back end fills in ID, Now and Average.
+type JobUsage struct {
+	ID    model.JobID     `json:"id"`
+	Name  string          `json:"name,omitempty"`
+	Queue model.QueuePath `json:"queue,omitempty"`
+	User  model.User      `json:"user,omitempty"`
+	Holds resource.List   `json:"holds,omitempty" doc:"What is booked for the job."`
+	// Now and Average leave out what cannot be measured. Their gpu is busy cards: two at 50% are 1.
+	Now     resource.List `json:"now,omitempty" doc:"The latest sample of cpu, memory, gpu and gpuMemory."`
+	Average resource.List `json:"average,omitempty" doc:"The average over one minute."`
+}
+
+// CardUsage is the latest sample of one card. Nil fields are unknown.
+type CardUsage struct {
+	Node        model.NodeName   `json:"node"`
+	Index       int              `json:"index"`
+	Model       string           `json:"model,omitempty"`
+	BusyPercent *int             `json:"busyPercent,omitempty"`
+	MemoryUsed  *resource.Amount `json:"memoryUsed,omitempty" doc:"Bytes."`
+	MemoryTotal *resource.Amount `json:"memoryTotal,omitempty" doc:"Bytes."`
+	Watts       *int             `json:"watts,omitempty"`
+	Celsius     *int             `json:"celsius,omitempty"`
+}
+
+// AlertKind is what an alert is about.
+type AlertKind string
+
+// The kinds of alert.
+const (
+	AlertForeignProcess AlertKind = "foreignProcess"
+	AlertCardFault      AlertKind = "cardFault"
+	AlertDiscovery      AlertKind = "discovery"
+	AlertGPUMemory      AlertKind = "gpuMemory"
+	AlertIdleGPU        AlertKind = "idleGpu"
+	AlertNotReleased    AlertKind = "notReleased"
+	AlertLongWait       AlertKind = "longWait"
+	AlertStorage        AlertKind = "storage"
+	AlertConfig         AlertKind = "config"
+	AlertWebhook        AlertKind = "webhook"
+)
+
+// Alert is something that is wrong now. One about a job is shown only to those who may see the job.
+type Alert struct {
+	Kind AlertKind `json:"kind"`
+	// Since is filled in by the server: when it first saw an alert of this kind, job, node and card.
+	Since   model.Time      `json:"since"`
+	Message string          `json:"message"`
+	Job     model.JobID     `json:"job,omitempty"`
+	Queue   model.QueuePath `json:"queue,omitempty"`
+	User    model.User      `json:"user,omitempty"`
+	Node    model.NodeName  `json:"node,omitempty"`
+	Card    *int            `json:"card,omitempty"`
+}
