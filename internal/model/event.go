@@ -52,6 +52,8 @@ const (
 	CauseDependency Cause = "dependency"
 	CauseGrow       Cause = "grow"
 	CauseShrink     Cause = "shrink"
+	CauseIdle       Cause = "idle"
+	CauseGPUMemory  Cause = "gpuMemory"
 )
 
 // Evicts reports whether c is one of the five causes of an eviction.

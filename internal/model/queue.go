@@ -68,6 +68,10 @@ type QueueSettings struct {
 	Paused   *bool `json:"paused,omitempty"`
 	Draining *bool `json:"draining,omitempty"`
 
+	// StopIdleAfter and StopOverGPUMemory have `allot serve` stop the jobs that it would only raise an alert for.
+	StopIdleAfter     *Duration `json:"stopIdleAfter,omitempty"`
+	StopOverGPUMemory *bool     `json:"stopOverGpuMemory,omitempty"`
+
 	DefaultPriority  *Priority     `json:"defaultPriority,omitempty"`
 	DefaultTimeLimit *Duration     `json:"defaultTimeLimit,omitempty"`
 	DefaultRequests  resource.List `json:"defaultRequests,omitempty"`

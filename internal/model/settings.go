@@ -35,6 +35,8 @@ func (s QueueSettings) Inherit(parent QueueSettings) QueueSettings {
 	if Value(parent.Draining, false) {
 		s.Draining = parent.Draining
 	}
+	s.StopIdleAfter = cmp.Or(s.StopIdleAfter, parent.StopIdleAfter)
+	s.StopOverGPUMemory = cmp.Or(s.StopOverGPUMemory, parent.StopOverGPUMemory)
 	s.DefaultPriority = cmp.Or(s.DefaultPriority, parent.DefaultPriority)
 	s.DefaultTimeLimit = cmp.Or(s.DefaultTimeLimit, parent.DefaultTimeLimit)
 	s.DefaultRequests = parent.DefaultRequests.With(s.DefaultRequests)
