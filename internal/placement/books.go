@@ -1,0 +1,268 @@
+package placement
+
+import (
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// Books is a set of ledgers. An Alloc is in any subset of them, and may overfill any of them.
+//
+// A view is a Books too. A worker fits in a view if it fits beside the Present allocs, when the
+// view has Present, and separately beside all the allocs in the view's other books.
+// View 0 is the empty node.
+type Books uint8
+
+// The books.
+const (
+	// Present is what is physically there: running, stopping, or an occupant.
+	Present Books = 1 << iota
+	// Staying is there, and not told to leave.
+	Staying
+	// Claimed is a firm reservation: room being cleared by eviction.
+	Claimed
+	// Held is a soft reservation, which overlaps running work and other holds.
+	Held
+	// Lent is a soft reservation whose room is on loan.
+	Lent
+
+	// ideal is the view of Possible: empty nodes, all up, with every card in that is not excluded.
+	ideal
+	// trial has the workers of a search in progress, which count on both sides of every view.
+	trial
+
+	everyBook = Present | Staying | Claimed | Held | Lent
+)
+
+// sides returns the two sets of books that a worker must fit beside.
+func (view Books) sides() [2]Books {
+	return [2]Books{view&Present | trial, view&^Present | trial}
+}
+
+// A piece is what a worker holds of one card.
+type piece struct {
+	card          int
+	share, memory resource.Amount
+	// slice is nil without MIG.
+	slice *slice
+}
+
+// slots returns the slots that the piece blocks. No slice can share a card with other work.
+func (p *piece) slots() slots {
+	if p.slice == nil {
+		return allSlots
+	}
+	return p.slice.slots
+}
+
+// Alloc is the room for one worker or occupant.
+type Alloc struct {
+	Node *Node
+
+	books  Books
+	pieces []piece
+	// scalars is all that is not on a card.
+	scalars resource.Demand
+	// zone is where its CPUs come from, or anywhere.
+	zone  int
+	marks []model.Counter
+	rules []model.Rule
+	// marked has the domain that each mark was counted in, since labels may change.
+	marked []string
+
+	charge resource.Demand
+	naming uint64
+}
+
+const anywhere = -1
+
+// Books returns the books that the alloc is in.
+func (a *Alloc) Books() Books { return a.books }
+
+// A ledger sums the allocs of one node that are in exactly the same books.
+type ledger struct {
+	books   Books
+	allocs  int
+	scalars resource.Vector
+	zones   resource.Vector
+	cards   []cardUse
+}
+
+type cardUse struct {
+	share, memory resource.Amount
+	// slots counts the users of each slot in one byte, since holds may overlap.
+	slots uint64
+}
+
+const lowBits = 0x0101010101010101
+
+func (s slots) counts() uint64 {
+	return (uint64(s)*lowBits&0x8040201008040201 + 0x7f*lowBits) >> 7 & lowBits
+}
+
+func (u cardUse) taken() slots {
+	used := (u.slots | (u.slots&(0x7f*lowBits) + 0x7f*lowBits)) >> 7 & lowBits
+	return slots(used * 0x0102040810204080 >> 56)
+}
+
+// Book puts the alloc in exactly these books; none removes it.
+func (c *Cluster) Book(a *Alloc, books Books) {
+	if a.books == books {
+		return
+	}
+	c.enter(a, -1)
+	a.books = books
+	c.enter(a, 1)
+	c.touch(a.Node)
+}
+
+func (c *Cluster) enter(a *Alloc, sign int) {
+	if a.books == 0 {
+		return
+	}
+	n, times := a.Node, resource.Amount(sign)
+	l := n.ledger(a.books)
+	l.allocs += sign
+	l.scalars.Add(a.scalars, sign)
+	if a.zone != anywhere {
+		zone := resource.Index(a.zone)
+		l.zones.Set(zone, l.zones.At(zone)+times*a.scalars.At(resource.CPUIndex))
+	}
+	for i := range a.pieces {
+		p := &a.pieces[i]
+		if p.card >= len(l.cards) {
+			l.cards = grown(l.cards, max(p.card+1, len(n.spec.Cards)))
+		}
+		use := &l.cards[p.card]
+		use.share += times * p.share
+		use.memory += times * p.memory
+		use.slots += uint64(times) * p.slots().counts()
+		if a.books&Staying != 0 {
+			n.staying = grown(n.staying, len(l.cards))
+			c.freeGPU -= n.unstayed(p.card)
+			n.staying[p.card] += times * p.share
+			c.freeGPU += n.unstayed(p.card)
+		}
+	}
+	if len(a.marks) > 0 {
+		c.mark(a, sign)
+	}
+}
+
+func grown[T any](list []T, length int) []T {
+	if length <= len(list) {
+		return list
+	}
+	return append(list, make([]T, length-len(list))...)
+}
+
+// ledger finds the ledger for some books, and reuses an empty one if there is none.
+func (n *Node) ledger(books Books) *ledger {
+	spare := len(n.ledgers)
+	for i := range n.ledgers {
+		if n.ledgers[i].books == books {
+			return &n.ledgers[i]
+		}
+		if n.ledgers[i].allocs == 0 {
+			spare = i
+		}
+	}
+	n.ledgers = grown(n.ledgers, spare+1)
+	n.ledgers[spare].books = books
+	return &n.ledgers[spare]
+}
+
+// unstayed returns how much of a card in service no Staying alloc uses.
+func (n *Node) unstayed(card int) resource.Amount {
+	if n.spec.Down || card >= len(n.spec.Cards) || n.spec.Cards[card].Out != "" {
+		return 0
+	}
+	return max(0, resource.Whole-resource.Vector(n.staying).At(resource.Index(card)))
+}
+
+// Admits reports whether this very alloc, which is unbooked, fits in the view.
+func (c *Cluster) Admits(a *Alloc, view Books) bool {
+	v := c.view(view)
+	sp := v.space(a.Node)
+	if !sp.open || c.ruleRoom(a.Node, a.rules, a.marks, view, 1) == 0 {
+		return false
+	}
+	for _, p := range a.scalars {
+		if _, pooled := c.pools[c.reg.Name(p.Index)]; !pooled && sp.scalars.At(p.Index) < p.Amount {
+			return false
+		}
+	}
+	if a.zone != anywhere && a.zone < len(sp.zones) && sp.zones[a.zone] < a.scalars.At(resource.CPUIndex) {
+		return false
+	}
+	return !slices.ContainsFunc(a.pieces, func(p piece) bool { return p.card >= len(sp.cards) || !sp.takes(&p) })
+}
+
+// Placement returns the alloc as a fact, which Load reads back.
+func (a *Alloc) Placement() model.Placement {
+	p := model.Placement{Node: a.Node.spec.Name, Resources: a.Node.cluster.reg.List(a.demand())}
+	if a.zone != anywhere {
+		p.NUMA = new(a.zone)
+	}
+	for _, held := range a.pieces {
+		p.GPUs = append(p.GPUs, held.card)
+		if held.slice != nil {
+			p.MIG = a.Node.instance(held)
+		}
+	}
+	return p
+}
+
+// instance names a slice, with its UUID if it exists already.
+func (n *Node) instance(p piece) *model.Slice {
+	if p.card < len(n.spec.Cards) {
+		card := &n.spec.Cards[p.card]
+		for i, s := range card.Slices {
+			if s.Profile == p.slice.profile && s.Start == p.slice.start && (card.MIG != model.MIGFixed || p.slice.slots == 1<<i) {
+				return &s
+			}
+		}
+	}
+	return &model.Slice{Profile: p.slice.profile, Start: p.slice.start}
+}
+
+func (a *Alloc) demand() resource.Demand {
+	var share, memory resource.Amount
+	for _, p := range a.pieces {
+		share, memory = share+p.share, memory+p.memory
+	}
+	d := make(resource.Demand, 0, len(a.scalars)+3)
+	if share > 0 {
+		d = append(d, resource.Part{Index: resource.GPUIndex, Amount: share})
+	}
+	if memory > 0 {
+		d = append(d, resource.Part{Index: resource.GPUMemoryIndex, Amount: memory})
+	}
+	return append(d, a.scalars...)
+}
+
+// Charge returns what quota counts: gpu, gpu/<model>, gpuMemory and all else.
+// It stays the same for the life of the alloc, until CountModels changes the names.
+func (a *Alloc) Charge() resource.Demand {
+	c, cards := a.Node.cluster, a.Node.kind.board.cards
+	if a.naming == c.naming {
+		return a.charge
+	}
+	a.charge, a.naming = a.demand(), c.naming
+	var share resource.Amount
+	for i, p := range a.pieces {
+		if p.card >= len(cards) {
+			continue
+		}
+		share += p.share
+		if i+1 < len(a.pieces) && a.pieces[i+1].card < len(cards) && cards[a.pieces[i+1].card].model == cards[p.card].model {
+			continue
+		}
+		for _, name := range c.quotaNames(cards[p.card].model) {
+			a.charge = a.charge.Plus(resource.Demand{{Index: c.reg.Index(name), Amount: share}}, 1)
+		}
+		share = 0
+	}
+	return a.charge
+}

@@ -1,0 +1,144 @@
+package placement
+
+import (
+	"fmt"
+	"math/bits"
+	"regexp"
+	"strconv"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// slots has a bit for each memory slot of a card. On a card with fixed slices, it has one for each slice.
+type slots uint8
+
+const allSlots slots = 0xff
+
+// A slice is a MIG instance that a card has, or could be given.
+type slice struct {
+	profile       string
+	start         int
+	slots         slots
+	share, memory resource.Amount
+}
+
+// A cut is the geometry of one profile: its compute units, its memory slots and where it may start.
+type cut struct {
+	units, size int
+	starts      []int
+}
+
+// The cuts that NVIDIA's driver allows, from the smallest to the largest.
+var (
+	sevenUnits = []cut{
+		{1, 1, []int{0, 1, 2, 3, 4, 5, 6}},
+		{1, 2, []int{0, 2, 4, 6}},
+		{2, 2, []int{0, 2, 4}},
+		{3, 4, []int{0, 4}},
+		{4, 4, []int{0}},
+		{7, 8, []int{0}},
+	}
+	fourUnits = []cut{{1, 1, []int{0, 1, 2, 3}}, {2, 2, []int{0, 2}}, {4, 4, []int{0}}}
+)
+
+// A family is the cards that share profiles.
+type family struct {
+	model string
+	cuts  []cut
+	// gigabytes has the figure in the name of a profile of 1, 2, 4 and 8 slots.
+	gigabytes []int
+}
+
+var families = []family{
+	{"A30", fourUnits, []int{6, 12, 24}},
+	{"A100 40GB", sevenUnits, []int{5, 10, 20, 40}},
+	{"A100", sevenUnits, []int{10, 20, 40, 80}},
+	{"H100", sevenUnits, []int{10, 20, 40, 80}},
+	{"H200", sevenUnits, []int{18, 35, 71, 141}},
+	{"B200", sevenUnits, []int{23, 45, 90, 180}},
+}
+
+// familyOf goes by the model's name, and by its memory, since an A100 comes in two sizes.
+func familyOf(c model.Card) *family {
+	name := c.Model
+	if c.Memory > 0 && c.Memory <= 48<<30 {
+		name += " 40GB"
+	}
+	for i := range families {
+		if hasWords(name, families[i].model) {
+			return &families[i]
+		}
+	}
+	return nil
+}
+
+// CanSlice reports whether Allot knows the placement rules of a card, as dynamic MIG needs.
+func CanSlice(c model.Card) bool { return familyOf(c) != nil }
+
+// A profile may name a compute instance (1c.3g.71gb), and carry a suffix (+me).
+var profileSyntax = regexp.MustCompile(`^(?:([1-8])c\.)?([1-8])g\.([1-9]\d{0,3})gb([+-][a-z.]+)?$`)
+
+// slicesOf lists what a card offers: its slices if they are fixed, else every slice that it could be given.
+func slicesOf(c model.Card, memory resource.Amount) []slice {
+	f := familyOf(c)
+	var offered []slice
+	switch {
+	case c.MIG == model.MIGFixed:
+		for i, s := range c.Slices[:min(len(c.Slices), 8)] {
+			share, size := measure(s.Profile, f, memory)
+			offered = append(offered, slice{s.Profile, s.Start, 1 << i, share, size})
+		}
+	case c.MIG == model.MIGDynamic && f != nil:
+		for _, cut := range f.cuts {
+			profile := fmt.Sprintf("%dg.%dgb", cut.units, f.gigabytes[bits.Len(uint(cut.size))-1])
+			share, size := measure(profile, f, memory)
+			for _, start := range cut.starts {
+				offered = append(offered, slice{profile, start, slots((1<<cut.size - 1) << start), share, size})
+			}
+		}
+	}
+	return offered
+}
+
+// measure returns a profile's part of a card's compute and memory. f may be nil, and cardMemory zero.
+func measure(profile string, f *family, cardMemory resource.Amount) (share, memory resource.Amount) {
+	parts := profileSyntax.FindStringSubmatch(profile)
+	if parts == nil {
+		return 1, 0
+	}
+	number := func(i int) resource.Amount {
+		v, _ := strconv.Atoi(parts[i])
+		return resource.Amount(v)
+	}
+	units, allUnits := number(2), resource.Amount(7)
+	memory = number(3) << 30
+	if f != nil {
+		largest := f.cuts[len(f.cuts)-1]
+		allUnits = resource.Amount(largest.units)
+		for i, gigabytes := range f.gigabytes {
+			if resource.Amount(gigabytes) == number(3) && cardMemory > 0 {
+				memory = cardMemory << i / resource.Amount(largest.size)
+			}
+		}
+	}
+	if parts[1] != "" { // Compute instances share the memory of their GPU instance.
+		units, memory = number(1), memory*number(1)/units
+	}
+	return min(resource.Whole, units*resource.Whole/allUnits), memory
+}
+
+// promise ranks what a card can still be cut into: one larger slice outweighs any number of smaller ones.
+func (c *card) promise(taken slots) int64 {
+	var total int64
+	weight := int64(1)
+	for i, s := range c.slices {
+		if i > 0 && s.profile != c.slices[i-1].profile {
+			weight *= 8
+		}
+		if s.slots&taken == 0 {
+			total += weight
+		}
+	}
+	return total
+}
