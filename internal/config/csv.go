@@ -1,0 +1,200 @@
+package config
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode"
+
+	"go.yaml.in/yaml/v3"
+
+	"allot.dev/allot/internal/model"
+)
+
+// headerWithin is how many lines a title above the header may take.
+const headerWithin = 50
+
+// jobList is a CSV file of jobs, read as people and spreadsheets save them.
+type jobList struct {
+	*decoder
+	text      []byte
+	separator rune
+	header    []string
+	// columns holds the key of each column, or "" for one to skip.
+	columns    []string
+	headerLine int
+	dates      calendar
+}
+
+// addJobLists reads the lists twice: a date means nothing until the earliest, and the order of day and month, are known.
+func (b *builder) addJobLists(d *decoder, sources []Source) {
+	var lists []*jobList
+	for _, source := range sources {
+		list := &jobList{decoder: newDecoder(source.Name)}
+		list.faults, list.warnings = d.faults, d.warnings
+		if !list.open(source.Data) {
+			continue
+		}
+		list.surveyDates()
+		if first, ok := list.dates.earliest(); ok && (b.Origin == 0 || first < b.Origin) {
+			b.Origin = first
+		}
+		lists = append(lists, list)
+	}
+	for _, list := range lists {
+		list.rows(func(line int, cells []string) {
+			if entry := list.entry(line, cells, b.Origin); entry != nil {
+				b.addJobs(list.decoder, entry, true)
+			}
+		})
+	}
+}
+
+// columnKeys finds a job's key by its letters alone, and by the words that other tools use.
+var columnKeys = func() map[string]string {
+	keys := map[string]string{"gpus": "gpu", "cpus": "cpu", "jobid": "name", "jobname": "name"}
+	for _, key := range schemaOf(reflect.TypeFor[jobEntry]()).keys {
+		keys[letters(key)] = key
+	}
+	return keys
+}()
+
+func letters(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, text)
+}
+
+func (l *jobList) reader(separator rune) *csv.Reader {
+	r := csv.NewReader(bytes.NewReader(l.text))
+	r.Comma, r.FieldsPerRecord, r.ReuseRecord, r.TrimLeadingSpace = separator, -1, true, separator != '\t'
+	return r
+}
+
+// open finds the header: the line, under any separator, that names the most fields.
+func (l *jobList) open(data []byte) bool {
+	var err error
+	if l.text, err = plainText(l.file, data, MaxCSVBytes); err != nil {
+		l.addAll(err)
+		return false
+	}
+	best := 0
+	for _, separator := range ",;\t|" {
+		r := l.reader(separator)
+		for range headerWithin {
+			cells, err := r.Read()
+			if errors.Is(err, io.EOF) {
+				break
+			}
+			known := map[string]bool{}
+			for _, cell := range cells {
+				known[columnKeys[letters(cell)]] = true
+			}
+			if delete(known, ""); err == nil && len(known) > best {
+				best, l.separator, l.header = len(known), separator, slices.Clone(cells)
+				l.headerLine, _ = r.FieldPos(0)
+			}
+		}
+	}
+	if best == 0 {
+		l.faults.add(Position{l.file, 1}.Fault("there is no header; begin with a row of job fields, such as name,queue,gpu,at,runtime"))
+		return false
+	}
+	at := scalar("", l.headerLine)
+	for _, title := range l.header {
+		key := columnKeys[letters(title)]
+		switch {
+		case key == "" && strings.TrimSpace(title) != "":
+			l.fault(at, "unknown column %q; %s", title, suggest(letters(title), schemaOf(reflect.TypeFor[jobEntry]()).keys))
+		case key != "" && slices.Contains(l.columns, key):
+			l.fault(at, "two columns give %s; remove one", key)
+		}
+		l.columns = append(l.columns, key)
+	}
+	return l.count == 0
+}
+
+// rows visits each row of jobs, and skips empty rows, comments and repeats of the header.
+func (l *jobList) rows(visit func(line int, cells []string)) {
+	for r := l.reader(l.separator); !l.faults.full(); {
+		cells, err := r.Read()
+		if problem, ok := errors.AsType[*csv.ParseError](err); ok {
+			if problem.StartLine > l.headerLine {
+				l.fault(scalar("", problem.StartLine), `a quote is out of place; put the whole cell in quotes, and write "" for a quote inside it`)
+			}
+			continue
+		} else if err != nil {
+			return
+		}
+		line, _ := r.FieldPos(0)
+		if line <= l.headerLine || slices.Equal(cells, l.header) {
+			continue
+		}
+		filled := 0
+		for i := range cells {
+			if cells[i] = strings.TrimSpace(cells[i]); cells[i] != "" {
+				filled++
+			}
+		}
+		if filled > 1 || (filled == 1 && !strings.HasPrefix(cells[0], "#")) {
+			visit(line, cells)
+		}
+	}
+}
+
+func (l *jobList) surveyDates() {
+	column := slices.Index(l.columns, "at")
+	if column < 0 {
+		return
+	}
+	l.rows(func(line int, cells []string) {
+		if column < len(cells) {
+			l.dates.survey(cells[column], line)
+		}
+	})
+	if line, err := l.dates.settle(); err != nil {
+		l.fault(scalar("", line), "at: %v", err)
+	}
+}
+
+// entry reads one row, or returns nil after a fault.
+func (l *jobList) entry(line int, cells []string, origin model.Time) *jobEntry {
+	entry := &jobEntry{source: source{scalar("", line)}}
+	target, before := reflect.ValueOf(entry).Elem(), l.count
+	fields := schemaOf(target.Type()).fields
+	if len(cells) == 1 && len(l.columns) > 1 && l.columns[1] != "" {
+		l.fault(entry.node, "this row has one cell, %q, and the header has %d; remove it, or separate its cells by %q", cells[0], len(l.columns), l.separator)
+		return nil
+	}
+	for i, cell := range cells {
+		switch {
+		case cell == "" || (i == 0 && l.columns[0] == ""): // An untitled first column numbers the rows.
+			continue
+		case i >= len(l.columns) || l.columns[i] == "":
+			l.fault(entry.node, "%q is in column %d, which has no header; put a cell in quotes if it holds a %q", cell, i+1, l.separator)
+			return nil
+		}
+		key := l.columns[i]
+		field := target.FieldByIndex(fields[key].Index)
+		text, err := plainCell(cell, field.Type(), l.separator)
+		if key == "at" && l.dates.dated {
+			text, err = l.dates.since(origin, cell)
+		}
+		if err != nil {
+			l.fault(entry.node, "%s: %v", key, err)
+		} else if text != "" {
+			l.setText(key, &yaml.Node{Kind: yaml.ScalarNode, Value: text, Line: line}, field)
+		}
+	}
+	if l.count > before {
+		return nil
+	}
+	return entry
+}

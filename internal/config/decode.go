@@ -1,0 +1,322 @@
+package config
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v3"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// decoder fills structs from trees by their JSON names. Unlike the library's it goes on after a fault,
+// and lets the field's type say what a scalar means, so that `no` and `2024` can be names.
+type decoder struct {
+	file     string
+	faults   *faultList
+	warnings *faultList
+	// broken holds the nodes with a fault in or beneath them, so that later checks add no echo of it.
+	broken map[*yaml.Node]bool
+	count  int
+	depth  int
+}
+
+func newDecoder(file string) *decoder {
+	return &decoder{file: file, faults: &faultList{}, warnings: &faultList{}, broken: map[*yaml.Node]bool{}}
+}
+
+func (d *decoder) at(n *yaml.Node) Position { return Position{d.file, n.Line} }
+
+func (d *decoder) fault(n *yaml.Node, format string, args ...any) {
+	d.count++
+	d.faults.add(d.at(n).Fault(format, args...))
+}
+
+// addAll takes over the faults of an error from this package.
+func (d *decoder) addAll(err error) {
+	faults, _ := errors.AsType[Faults](err)
+	for _, f := range faults {
+		d.faults.add(f)
+	}
+}
+
+// complaint records a fault at a key of the entry that is being checked.
+type complaint func(key, format string, args ...any)
+
+// complainAt returns the complaint for the keys of n. A key may be a path: "topology.gpuToNuma".
+func (d *decoder) complainAt(n *yaml.Node, subject string) complaint {
+	return func(key, format string, args ...any) {
+		blame, value := follow(n, strings.Split(key, ".")...)
+		if value == n || !d.broken[value] {
+			d.fault(blame, "%s%s", subject, fmt.Sprintf(format, args...))
+		}
+	}
+}
+
+// reshaper is a struct that is also accepted in another shape, which it turns into its own.
+type reshaper interface {
+	reshape(d *decoder, n *yaml.Node) *yaml.Node
+}
+
+// checker is a struct with rules that span its fields.
+type checker interface{ check(complain complaint) }
+
+// located is a struct that remembers where it was written.
+type located interface{ locate(n *yaml.Node) }
+
+// source makes the struct that embeds it located.
+type source struct{ node *yaml.Node }
+
+func (s *source) locate(n *yaml.Node) { s.node = n }
+
+// schema is the keys of a struct, those of embedded structs among them.
+type schema struct {
+	keys   []string
+	fields map[string]reflect.StructField
+}
+
+var schemas sync.Map
+
+func schemaOf(t reflect.Type) *schema {
+	if s, ok := schemas.Load(t); ok {
+		return s.(*schema)
+	}
+	s := &schema{fields: map[string]reflect.StructField{}}
+	for _, f := range reflect.VisibleFields(t) {
+		if key, _, _ := strings.Cut(f.Tag.Get("json"), ","); key != "" && key != "-" {
+			s.keys, s.fields[key] = append(s.keys, key), f
+		}
+	}
+	schemas.Store(t, s)
+	return s
+}
+
+// value decodes n, the value of key, into v.
+func (d *decoder) value(key string, n *yaml.Node, v reflect.Value) {
+	before := d.count
+	d.depth++
+	switch {
+	case d.faults.full():
+	case d.depth > maxNesting:
+		d.fault(n, "values nest more than %d deep", maxNesting)
+	case !isNull(n):
+		d.present(key, n, v)
+	case n.Value == "" && isScalar(v.Type()):
+		d.fault(n, "%s has no value; give it one or remove it", key)
+	}
+	d.depth--
+	if d.count > before {
+		d.broken[n] = true
+	}
+}
+
+var textUnmarshaler = reflect.TypeFor[encoding.TextUnmarshaler]()
+
+func isScalar(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	switch t.Kind() {
+	case reflect.Struct, reflect.Map, reflect.Slice:
+		return reflect.PointerTo(t).Implements(textUnmarshaler)
+	default:
+		return true
+	}
+}
+
+func (d *decoder) present(key string, n *yaml.Node, v reflect.Value) {
+	switch {
+	case v.Type() == reflect.TypeFor[*yaml.Node]():
+		v.Set(reflect.ValueOf(n))
+	case v.Kind() == reflect.Pointer:
+		before, target := d.count, reflect.New(v.Type().Elem())
+		if !v.IsNil() {
+			target.Elem().Set(v.Elem())
+		}
+		if d.present(key, n, target.Elem()); d.count == before {
+			v.Set(target)
+		}
+	case isScalar(v.Type()):
+		if n.Kind != yaml.ScalarNode {
+			d.fault(n, "%s takes one value, but this is %s", key, describe(n))
+		} else if err := setScalar(key, n.Value, v); err != nil {
+			d.fault(n, "%s: %v", key, err)
+		}
+	case v.Kind() == reflect.Slice:
+		d.list(key, n, v)
+	case n.Kind != yaml.MappingNode:
+		d.fault(n, "%s takes keys and values, like %s, but this is %s", key, example(v.Type()), describe(n))
+	case v.Kind() == reflect.Map:
+		d.mapping(key, n, v)
+	default:
+		d.structure(key, n, v)
+	}
+}
+
+func example(t reflect.Type) string {
+	switch {
+	case t == reflect.TypeFor[resource.List]():
+		return "{gpu: 8}"
+	case t.Kind() == reflect.Struct:
+		return "{" + schemaOf(t).keys[0] + ": ...}"
+	}
+	return "{key: value}"
+}
+
+func (d *decoder) list(key string, n *yaml.Node, v reflect.Value) {
+	items := n.Content
+	if n.Kind == yaml.ScalarNode && isScalar(v.Type().Elem()) {
+		items = []*yaml.Node{n}
+	} else if n.Kind != yaml.SequenceNode {
+		d.fault(n, "%s takes a list, but this is %s; begin each entry with a dash", key, describe(n))
+		return
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+	for i, item := range items {
+		if isNull(item) {
+			d.fault(item, "%s has an empty entry; remove it", key)
+			d.broken[item] = true
+			continue
+		}
+		d.value(key, item, v.Index(i))
+	}
+}
+
+// each calls visit for every entry of a mapping whose key is plain text, and is not there twice.
+func (d *decoder) each(n *yaml.Node, visit func(key, value *yaml.Node)) {
+	lines := make(map[string]int, len(n.Content)/2)
+	for key, value := range entries(n) {
+		first, twice := lines[key.Value]
+		switch {
+		case d.faults.full():
+			return
+		case key.Kind != yaml.ScalarNode:
+			d.fault(key, "a key is a word, but this is %s", describe(key))
+		case twice && first != key.Line:
+			d.fault(key, "%s is given twice, first on line %d; remove one", key.Value, first)
+		case twice:
+			d.fault(key, "%s is given twice; remove one", key.Value)
+		default:
+			lines[key.Value] = key.Line
+			visit(key, value)
+		}
+	}
+}
+
+func (d *decoder) mapping(name string, n *yaml.Node, v reflect.Value) {
+	if v.IsNil() {
+		v.Set(reflect.MakeMap(v.Type()))
+	}
+	d.each(n, func(key, value *yaml.Node) {
+		if list, ok := v.Interface().(resource.List); ok {
+			d.amount(name, key, value, list)
+			return
+		}
+		before, element := d.count, reflect.New(v.Type().Elem()).Elem()
+		if d.value(key.Value, value, element); d.count == before && !isNull(value) {
+			v.SetMapIndex(reflect.ValueOf(key.Value).Convert(v.Type().Key()), element)
+		}
+	})
+}
+
+func (d *decoder) amount(listName string, key, value *yaml.Node, list resource.List) {
+	name := resource.Name(key.Value)
+	err := checkResourceName(key.Value)
+	if err == nil && value.Kind != yaml.ScalarNode {
+		err = fmt.Errorf("%s takes one quantity, but this is %s", name, describe(value))
+	}
+	if err != nil {
+		d.fault(key, "%s: %v", listName, err)
+		return
+	}
+	amount, err := resource.Parse(name, value.Value)
+	if err != nil {
+		d.fault(value, "%s: %s: %v", listName, name, err)
+		return
+	}
+	list[name] = amount
+}
+
+func (d *decoder) structure(name string, n *yaml.Node, v reflect.Value) {
+	target, s := v.Addr().Interface(), schemaOf(v.Type())
+	if r, ok := target.(reshaper); ok {
+		n = r.reshape(d, n)
+	}
+	if l, ok := target.(located); ok {
+		l.locate(n)
+	}
+	before := d.count
+	d.each(n, func(key, value *yaml.Node) {
+		if field, ok := s.fields[key.Value]; ok {
+			d.value(key.Value, value, v.FieldByIndex(field.Index))
+		} else if word, rest, glued := strings.Cut(key.Value, ":"); glued && slices.Contains(s.keys, word) {
+			d.fault(key, "%q needs a space after the colon; write %s: %s", key.Value, word, rest)
+		} else {
+			d.fault(key, "unknown key %q in %s; %s", key.Value, name, suggest(key.Value, s.keys))
+		}
+	})
+	if d.count > before {
+		d.broken[n] = true
+	}
+	if c, ok := target.(checker); ok {
+		c.check(d.complainAt(n, ""))
+	}
+}
+
+func setScalar(key, text string, v reflect.Value) (err error) {
+	switch target := v.Addr().Interface().(type) {
+	case *resource.Amount: // An amount outside a list of resources is a size in bytes.
+		*target, err = resource.Parse(resource.Memory, text)
+	case *Quantity:
+		if _, err = resource.Parse(countedAs(key), text); err == nil {
+			*target = Quantity(strings.TrimSpace(text))
+		}
+	case *model.Decimal:
+		*target, err = model.ParseDecimal(text)
+	case *model.Priority:
+		*target, err = model.ParsePriority(text)
+	case *model.Duration:
+		var duration model.Duration
+		if duration, err = model.ParseDuration(text); err == nil {
+			*target = duration
+		}
+	case encoding.TextUnmarshaler:
+		err = target.UnmarshalText([]byte(text))
+	default:
+		err = setBasic(text, v)
+	}
+	return err
+}
+
+func setBasic(text string, v reflect.Value) error {
+	switch {
+	case v.Kind() == reflect.String:
+		v.SetString(text)
+	case v.Kind() == reflect.Bool:
+		word := strings.ToLower(text)
+		if !slices.Contains([]string{"true", "yes", "false", "no"}, word) {
+			return fmt.Errorf("%q is not true or false", text)
+		}
+		v.SetBool(word == "true" || word == "yes")
+	case v.CanInt():
+		digits := strings.TrimSpace(text)
+		if whole, fraction, _ := strings.Cut(digits, "."); strings.Trim(fraction, "0") == "" {
+			digits = whole
+		}
+		number, err := strconv.ParseInt(digits, 10, 32)
+		if err != nil {
+			return fmt.Errorf("%q is not a whole number of at most 9 digits", text)
+		}
+		v.SetInt(number)
+	default:
+		return fmt.Errorf("a %s cannot be read", v.Type())
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+// Package config reads configurations, scenarios, job lists and single requests.
+//
+// All share one schema and one decoder, so a key means the same in a file, the API and a flag.
+// Every error is a Faults, with the file, line and cause of all that is wrong.
+package config
+
+import (
+	"reflect"
+	"slices"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// File is a configuration, and with the fields of Scenario a scenario. It has been checked,
+// and every count has been expanded.
+type File struct {
+	Config model.Config
+	// Nodes are the declared nodes. Without any, a server discovers its machine.
+	Nodes []model.Node
+	Host  model.Host
+	Scenario
+	// Warnings are about what is allowed but seldom meant.
+	Warnings Faults
+}
+
+// document is the top of a file.
+type document struct {
+	Policy   model.Policy    `json:"policy"`
+	Queues   []model.Queue   `json:"queues"`
+	Profiles []model.Profile `json:"profiles"`
+	Nodes    []nodeEntry     `json:"nodes"`
+	Host     model.Host      `json:"host"`
+	Jobs     []jobEntry      `json:"jobs"`
+	Events   []eventEntry    `json:"events"`
+	Until    *model.Duration `json:"until"`
+	Expect   []expectEntry   `json:"expect"`
+}
+
+// Source is the content of a file, and its name for messages.
+type Source struct {
+	Name string
+	Data []byte
+}
+
+// Load reads a configuration or a scenario, and adds the jobs of any CSV files.
+func Load(path string, jobLists ...string) (*File, error) {
+	data, err := readFile(path, MaxFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	lists := make([]Source, len(jobLists))
+	for i, list := range jobLists {
+		lists[i].Name = list
+		if lists[i].Data, err = readFile(list, MaxCSVBytes); err != nil {
+			return nil, err
+		}
+	}
+	return Parse(path, data, lists...)
+}
+
+// Parse is Load for files that have been read. Empty data gives the default configuration.
+func Parse(name string, data []byte, jobLists ...Source) (*File, error) {
+	d := newDecoder(name)
+	documents, err := d.documents(data, MaxFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	root, doc := d.gather(documents), document{Policy: model.DefaultPolicy()}
+	d.value("the file", root, reflect.ValueOf(&doc).Elem())
+
+	file := &File{Config: model.Config{Policy: doc.Policy, Queues: doc.Queues, Profiles: doc.Profiles}, Host: doc.Host}
+	d.validate(root, &file.Config)
+	var nodeNames *names
+	file.Nodes, nodeNames = d.nodes(doc.Nodes)
+	file.Scenario = d.scenario(&doc, file, nodeNames, jobLists)
+	if err := d.faults.err(); err != nil {
+		return nil, err
+	}
+	if len(file.Nodes) > 0 {
+		d.compareWithNodes(root, file)
+	}
+	file.Warnings = d.warnings.sorted()
+	return file, nil
+}
+
+// validate gives the tree's faults their lines.
+func (d *decoder) validate(root *yaml.Node, config *model.Config) {
+	for _, fault := range config.Validate() {
+		blame, value := follow(root, fault.At...)
+		// A value that could not be read, or a key that is missing because it is misspelt, has its fault already.
+		exact := len(fault.At) > 0 && blame.Value == fault.At[len(fault.At)-1]
+		if !d.broken[value] || (!exact && lookup(value, "name") != nil) {
+			d.fault(blame, "%s", fault.Message)
+		}
+	}
+}
+
+// Capacity returns what jobs can have of the nodes: gpu, gpu/<model>, gpuMemory and all else that they count.
+func Capacity(nodes []model.Node) resource.List {
+	total := resource.List{}
+	for i := range nodes {
+		for n, a := range nodes[i].Capacity {
+			total[n] = total[n].Plus(max(a-nodes[i].Reserved[n], 0))
+		}
+		for _, card := range nodes[i].Cards {
+			if card.Out == model.CardExcluded {
+				continue
+			}
+			total[resource.GPU] += resource.Whole
+			if card.Model != "" {
+				total[resource.OfModel(card.Model)] += resource.Whole
+			}
+			if card.Memory > 0 {
+				total[resource.GPUMemory] = total[resource.GPUMemory].Plus(card.Memory - card.ReservedMemory)
+			}
+		}
+	}
+	return total
+}
+
+// compareWithNodes warns of guarantees and maxima that the declared nodes make void.
+func (d *decoder) compareWithNodes(root *yaml.Node, file *File) {
+	capacity := Capacity(file.Nodes).With(file.Config.Policy.Pools)
+	var present []string
+	for _, n := range capacity.Names() {
+		present = append(present, string(n))
+	}
+	warn := func(path []string, format string, args ...any) {
+		blame, _ := follow(root, path...)
+		d.warnings.add(d.at(blame).Fault(format, args...))
+	}
+	guaranteed := (&model.Queue{Queues: file.Config.Queues}).Guarantees()
+	for _, n := range guaranteed.Names() {
+		if have, ok := capacity[n]; ok && guaranteed[n] > have {
+			warn([]string{"queues"}, "the guarantees add up to %s, but the nodes have %s; they will shrink in proportion",
+				resource.Describe(n, guaranteed[n]), resource.Round(n, have))
+		}
+	}
+	var visit func(queues []model.Queue, parent []string)
+	visit = func(queues []model.Queue, parent []string) {
+		for i, q := range queues {
+			path := slices.Concat(parent, []string{"queues", strconv.Itoa(i)})
+			for _, n := range q.Guarantee.With(q.Max).Names() {
+				if _, ok := capacity[n]; !ok && n != resource.CPU && n != resource.Memory {
+					warn(path, "queue %q names %s, which no node has; %s", q.Name, n, suggest(string(n), present))
+				}
+			}
+			visit(q.Queues, path)
+		}
+	}
+	visit(file.Config.Queues, nil)
+}
