@@ -106,4 +106,6 @@ type Mix struct {
 type MixKind struct {
 	Shape Shape `json:"shape"`
 	Count int64 `json:"count"`
+	// Weight is the count that packing goes by, which catches up with Count now and then.
+	Weight int64 `json:"weight,omitempty"`
 }

@@ -68,8 +68,6 @@ type Alloc struct {
 	zone  int
 	marks []model.Counter
 	rules []model.Rule
-	// marked has the domain that each mark was counted in, since labels may change.
-	marked []string
 
 	charge resource.Demand
 	naming uint64

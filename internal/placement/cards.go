@@ -250,7 +250,7 @@ func (t *search) bestPiece(n *Node, s *Shape, pieces []piece) *piece {
 			rank[0] = 0
 		}
 		if !t.spread {
-			rank[1], rank[3] = t.pieceCost(sp, s, p), int64(free.share)
+			rank[1], rank[3] = t.costOf(sp, s, 1, pieces[i:i+1]), int64(free.share)
 		}
 		if on := &n.kind.board.cards[p.card]; on.mig == model.MIGDynamic {
 			rank[2] = on.promise(free.taken) - on.promise(free.taken|p.slots())

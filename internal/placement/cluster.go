@@ -27,8 +27,9 @@ type Cluster struct {
 	boards   map[string]*board
 	nodeSets map[string]*nodeSet
 	shapes   map[string]*Shape
-	counters map[model.Counter]tally
+	counters map[string]*tally
 	mix      mix
+	scores   []score
 
 	capacity    resource.Vector
 	uncounted   resource.Vector
@@ -55,8 +56,9 @@ func New(reg *resource.Registry) *Cluster {
 		boards:    map[string]*board{},
 		nodeSets:  map[string]*nodeSet{},
 		shapes:    map[string]*Shape{},
-		counters:  map[model.Counter]tally{},
+		counters:  map[string]*tally{},
 		liveCards: map[string]resource.Amount{},
+		mix:       mix{kinds: map[string]*mixKind{}, epoch: 1},
 		inventory: 1, rights: 1, naming: 1,
 	}
 }

@@ -1,19 +1,248 @@
 package placement
 
-import "allot.dev/allot/internal/model"
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
-// Possible is nil if the request could fit the empty cluster.
-func (c *Cluster) Possible(r *Request) *model.Reason {
-	if c.Fits(r, ideal) {
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// Explain says why a request does not fit in a view. It visits every node.
+func (c *Cluster) Explain(r *Request, view Books) *model.Reason {
+	reason := &model.Reason{Kind: model.ReasonNoRoom, Message: "its workers fit group by group, but not all together" + withinWords(r.Within)}
+	var short Part
+	room := 0
+	for _, p := range r.Parts {
+		if p.Count > 0 && short.Shape == nil && !c.Fits(&Request{Parts: []Part{p}, Within: r.Within, Beside: r.Beside}, view) {
+			short, room = p, c.mostBeside(p, r, view)
+		}
+	}
+	if short.Shape == nil {
+		return reason
+	}
+	s, v := c.prepared(short.Shape), c.view(view)
+	needs, causes := c.inNameOrder(s), map[string]int{}
+	for _, n := range c.Nodes() {
+		if v.room(n, s, 1, anywhere) == 0 {
+			causes[c.refusal(v, n, s, needs)]++
+		}
+	}
+	for cause, count := range causes {
+		reason.Nodes = append(reason.Nodes, model.NodeTally{Cause: cause, Count: count})
+	}
+	slices.SortFunc(reason.Nodes, func(a, b model.NodeTally) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Cause, b.Cause)) })
+
+	reason.Needs, reason.Available = s.timesOver(short.Count), s.timesOver(room)
+	reason.Message = fmt.Sprintf("it needs %s%s, and there is room for %d", short.describe(), withinWords(r.Within), room)
+	if short.Count == 1 {
+		name, most := c.scarcest(v, s, needs)
+		reason.Message = fmt.Sprintf("it needs %s%s, and no node has room", s.describe(), withinWords(cmp.Or(s.within, r.Within)))
+		if name != "" {
+			reason.Needs, reason.Available = resource.List{name: s.spec.Resources[name]}, resource.List{name: most}
+			reason.Message = fmt.Sprintf("it needs %s, and the most free on a node that suits it is %s", s.describe(), resource.Describe(name, most))
+		}
+	}
+	var tallies []string
+	for _, tally := range reason.Nodes {
+		tallies = append(tallies, plural(tally.Count, "node")+": "+tally.Cause)
+	}
+	if len(tallies) > 0 {
+		reason.Message += " (" + strings.Join(tallies, "; ") + ")"
+	}
+	return reason
+}
+
+// scarcest returns the need that leaves a shape no node, as the nodes are narrowed down need by need,
+// and the most of it that is free on those left. The name is empty if amounts are not the cause.
+func (c *Cluster) scarcest(v *view, s *Shape, needs resource.Demand) (resource.Name, resource.Amount) {
+	if s.cards == 0 && s.share > 0 {
+		needs = slices.Insert(slices.Clone(needs), 0, resource.Part{Index: resource.GPUIndex, Amount: s.share})
+	} else if s.cards == 0 && s.memory > 0 {
+		needs = slices.Insert(slices.Clone(needs), 0, resource.Part{Index: resource.GPUMemoryIndex, Amount: s.memory})
+	}
+	most := make([]resource.Amount, len(needs))
+	for _, n := range c.Nodes() {
+		sp := v.space(n)
+		for i := 0; i < len(needs) && sp.open && s.allowed.has(n.rank); i++ {
+			free := sp.freeFor(s, needs[i].Index)
+			if most[i] = max(most[i], free); free < needs[i].Amount {
+				break
+			}
+		}
+	}
+	for i, need := range needs {
+		if most[i] < need.Amount {
+			return c.reg.Name(need.Index), most[i]
+		}
+	}
+	return "", 0
+}
+
+// freeFor returns how much of a resource one worker could have: whole cards, or a part of one card.
+func (sp *space) freeFor(s *Shape, i resource.Index) (most resource.Amount) {
+	pieces := s.fitOn(sp.kind.board).pieces
+	if i > resource.GPUMemoryIndex {
+		return sp.scalars.At(i)
+	}
+	for _, p := range pieces {
+		switch free := sp.cards[p.card]; {
+		case s.cards > 0 && sp.takes(&p):
+			most += resource.Whole
+		case s.cards == 0 && i == resource.GPUIndex:
+			most = max(most, free.share)
+		case s.cards == 0:
+			most = max(most, free.memory)
+		}
+	}
+	return most
+}
+
+// Causes that Explain and Stranded both give.
+const (
+	causeDown     = "down"
+	causeCordoned = "cordoned"
+	causeFewGPUs  = "too few free GPUs"
+	causeNoPart   = "no card has enough free"
+)
+
+// refusal says why a node takes no worker of a shape. needs is what inNameOrder returns.
+func (c *Cluster) refusal(v *view, n *Node, s *Shape, needs resource.Demand) string {
+	sp, f := v.space(n), s.fitOn(n.kind.board)
+	switch {
+	case !s.allowed.has(n.rank):
+		return c.mismatch(n, s, needs)
+	case n.spec.Down:
+		return causeDown
+	case n.spec.Cordoned:
+		return causeCordoned
+	case s.cards > 0 && sp.roomAmong(f.pieces, s, 1) == 0:
+		return causeFewGPUs
+	case s.wantsGPU && sp.roomAmong(f.pieces, s, 1) == 0:
+		if slices.ContainsFunc(f.pieces, func(p piece) bool { return p.slice != nil }) {
+			return "no free MIG slice"
+		} else if sp.freeFor(s, resource.GPUIndex) >= max(1, s.share) {
+			return "too little free GPU memory"
+		}
+		return causeNoPart
+	}
+	all := c.reg.List(f.scalars(s, n.kind))
+	for _, name := range all.Names() {
+		if _, pooled := c.pools[name]; !pooled && sp.scalars.At(c.reg.Index(name)) < all[name] {
+			return "too little free " + resourceName(name)
+		}
+	}
+	if s.within != "" && len(sp.cells(s, anywhere)) == 0 {
+		return "no " + levelName(s.within) + " has room"
+	}
+	for _, r := range s.spec.Rules {
+		if c.ruleRoom(n, []model.Rule{r}, s.spec.Marks, v.books, 1) == 0 {
+			return ruleCauses[r.Kind]
+		}
+	}
+	return "no room"
+}
+
+var ruleCauses = map[model.RuleKind]string{
+	model.RuleAbsent:  "anti-affinity, or a port in use",
+	model.RulePresent: "affinity not met",
+	model.RuleSpread:  "spread would be uneven",
+}
+
+// mismatch says why a node would take no worker even if it were idle.
+func (c *Cluster) mismatch(n *Node, s *Shape, needs resource.Demand) string {
+	for label, want := range s.spec.Selector {
+		if value, labelled := n.spec.Labels[label]; !labelled || value != want {
+			return "selector not met"
+		}
+	}
+	b := n.kind.board
+	switch {
+	case s.spec.NodeSet != "" && !c.inSet(s.spec.NodeSet).has(n.rank):
+		return "selector, affinity or taints not met"
+	case s.spec.StorageClass != "" && s.spec.StorageClass != n.kind.storageClass:
+		return "another storage class"
+	case s.wantsGPU && b.usable == 0:
+		return "no GPUs"
+	case s.wantsGPU && len(s.fitOn(b).pieces) == 0:
+		if !slices.ContainsFunc(b.cards, func(on card) bool { return c.allows(s, on.model) }) {
+			return "another GPU model"
+		} else if s.spec.MIG != "" {
+			return "no such MIG profile"
+		}
+		return "cards or slices too small"
+	}
+	for _, need := range needs {
+		if n.kind.empty.freeFor(s, need.Index) < need.Amount {
+			return "too small in " + resourceName(c.reg.Name(need.Index))
+		}
+	}
+	return "too small"
+}
+
+// mostTogether returns how many workers of a part fit at once.
+func (c *Cluster) mostTogether(p Part, within model.Level, view Books) int {
+	return c.mostBeside(p, &Request{Within: within}, view)
+}
+
+func (c *Cluster) mostBeside(p Part, like *Request, view Books) int {
+	low, high := 0, p.Count
+	for low < high {
+		if try := high - (high-low)/2; c.Fits(&Request{Parts: []Part{{p.Shape, try}}, Within: like.Within, Beside: like.Beside}, view) {
+			low = try
+		} else {
+			high = try - 1
+		}
+	}
+	return low
+}
+
+// Stranded returns the node's free GPU that none of the waiting shapes can use, by cause, largest first.
+// With nothing waiting, nothing is stranded.
+func (c *Cluster) Stranded(n *Node, waiting []*Shape) []model.Stranded {
+	v := c.view(Present)
+	sp := v.space(n)
+	if len(waiting) == 0 || n.spec.Down || sp.gpu == 0 {
 		return nil
 	}
-	return &model.Reason{Kind: model.ReasonTooLarge, Permanent: true, Message: "it would not fit even on the empty cluster"}
+	// Each card takes its cause from the shape that comes nearest to using it.
+	const unwanted, remnant, blocked, usable = 0, 1, 2, 3
+	type verdict struct {
+		nearness int
+		cause    string
+	}
+	verdicts := slices.Repeat([]verdict{{unwanted, "no waiting job can use this hardware"}}, len(sp.cards))
+	for _, s := range waiting {
+		if !c.prepared(s).wantsGPU || !s.allowed.has(n.rank) {
+			continue
+		}
+		node := verdict{nearness: usable}
+		if v.room(n, s, 1, anywhere) == 0 {
+			node = verdict{blocked, c.refusal(v, n, s, nil)}
+		}
+		for _, p := range s.fitOn(n.kind.board).pieces {
+			next, last := node, &verdicts[p.card]
+			if !sp.takes(&p) && sp.open {
+				next = verdict{remnant, "what is left of the card is too small"}
+			}
+			if next.nearness > last.nearness || next.nearness == last.nearness && next.cause < last.cause {
+				*last = next
+			}
+		}
+	}
+	byCause := map[string]resource.Amount{}
+	for i, free := range sp.cards {
+		if free.share > 0 && verdicts[i].nearness != usable {
+			byCause[verdicts[i].cause] += free.share
+		}
+	}
+	var stranded []model.Stranded
+	for _, cause := range slices.Sorted(maps.Keys(byCause)) {
+		stranded = append(stranded, model.Stranded{Cause: cause, GPUs: model.Decimal(byCause[cause])})
+	}
+	slices.SortStableFunc(stranded, func(a, b model.Stranded) int { return cmp.Compare(b.GPUs, a.GPUs) })
+	return stranded
 }
-
-// Explain says why a request does not fit in a view.
-func (c *Cluster) Explain(r *Request, view Books) *model.Reason {
-	return &model.Reason{Kind: model.ReasonNoRoom, Message: "no node has room"}
-}
-
-// Stranded returns the node's free GPU that none of the waiting shapes can use, by cause.
-func (c *Cluster) Stranded(n *Node, waiting []*Shape) []model.Stranded { return nil }

@@ -19,13 +19,15 @@ const plenty resource.Amount = 1 << 62
 type board struct {
 	key   string
 	holds int
-	// id is its place in the layout.
+	// id and nodes hold for the present layout.
 	id    int
+	nodes *domain
 	cards []card
 	// usable counts the cards that are not excluded.
 	usable int
 	zones  int
 	wiring
+	outlook outlook
 }
 
 type card struct {

@@ -3,7 +3,6 @@ package placement
 import (
 	"cmp"
 	"maps"
-	"math/bits"
 	"slices"
 	"strings"
 
@@ -21,14 +20,6 @@ func (b bitset) keep(other bitset) {
 	for i := range b {
 		b[i] &= other[i]
 	}
-}
-
-func (b bitset) count() int {
-	total := 0
-	for _, word := range b {
-		total += bits.OnesCount64(word)
-	}
-	return total
 }
 
 // A domain is some nodes: a rack, a kind, the whole cluster.
@@ -52,6 +43,13 @@ func (d *domain) add(n *Node) {
 	}
 	d.words = grown(d.words, n.rank>>6-d.first+1)
 	d.words.add(n.rank - d.first<<6)
+}
+
+func (d *domain) word(at int) uint64 {
+	if at -= d.first; at >= 0 && at < len(d.words) {
+		return d.words[at]
+	}
+	return 0
 }
 
 func (d *domain) addTo(set bitset) {
@@ -84,14 +82,18 @@ type layout struct {
 	levels [][]*domain
 	others map[model.Level][]*domain
 	labels map[[2]string]bitset
+	fits   map[cardNeed][]fit
 
 	views  [ideal + 1]*view
 	active []*view
+	// weighed is the epoch of the mix that the boards' outlooks are for.
+	weighed uint64
 
 	// Scratch memory.
 	search search
 	ledger ledger
 	after  space
+	words  []word
 	spare  []bitset
 }
 
@@ -103,23 +105,28 @@ func (c *Cluster) laidOut() *layout {
 }
 
 func (c *Cluster) layOut() {
-	l := &layout{others: map[model.Level][]*domain{}, labels: map[[2]string]bitset{}}
+	l := &layout{others: map[model.Level][]*domain{}, labels: map[[2]string]bitset{}, fits: map[cardNeed][]fit{}}
 	l.nodes = slices.SortedFunc(maps.Values(c.byName), CompareNodes)
 	l.none = l.newSet()
 	for _, k := range c.kinds {
-		k.nodes, k.board.id = nil, anywhere
+		k.nodes, k.board.nodes = nil, nil
 	}
 	for rank, n := range l.nodes {
 		n.rank, n.fresh, n.indexed, n.domains = rank, 0, 0, n.domains[:0]
 		k := n.kind
 		if k.nodes == nil {
-			k.nodes, l.kinds = &domain{id: len(l.kinds)}, append(l.kinds, k)
+			k.nodes, l.kinds = &domain{}, append(l.kinds, k)
 		}
-		if k.board.id == anywhere {
-			k.board.id, l.boards = len(l.boards), append(l.boards, k.board)
+		if k.board.nodes == nil {
+			k.board.nodes, l.boards = &domain{}, append(l.boards, k.board)
 		}
 		k.nodes.add(n)
+		k.board.nodes.add(n)
 		l.all.add(n)
+	}
+	slices.SortStableFunc(l.boards, func(a, b *board) int { return min(1, a.usable) - min(1, b.usable) })
+	for i, b := range l.boards {
+		b.id = i
 	}
 	for i, level := range c.topology {
 		l.levels = append(l.levels, l.partition(level, func(n *Node, d *domain) {
@@ -163,15 +170,15 @@ func (c *Cluster) domainsOf(level model.Level) []*domain {
 	domains, known := l.others[level]
 	if !known {
 		domains = l.partition(level, func(*Node, *domain) {})
-		if len(l.others) < mostCachedLabels {
+		if len(l.others) < mostCached {
 			l.others[level] = domains
 		}
 	}
 	return domains
 }
 
-// Users choose labels, so the caches of them are bounded.
-const mostCachedLabels = 1024
+// Users choose labels and shapes, so the caches of them are bounded.
+const mostCached = 1024
 
 func (l *layout) labelled(label, value string) bitset {
 	set := l.labels[[2]string{label, value}]
@@ -182,7 +189,7 @@ func (l *layout) labelled(label, value string) bitset {
 				set.add(n.rank)
 			}
 		}
-		if len(l.labels) < mostCachedLabels {
+		if len(l.labels) < mostCached {
 			l.labels[[2]string{label, value}] = set
 		}
 	}

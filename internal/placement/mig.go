@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"math/bits"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/resource"
@@ -75,6 +77,42 @@ func familyOf(c model.Card) *family {
 
 // CanSlice reports whether Allot knows the placement rules of a card, as dynamic MIG needs.
 func CanSlice(c model.Card) bool { return familyOf(c) != nil }
+
+// LayOut finds places on a card for slices of these profiles, and returns them in the same order.
+// On a card whose rules are not known they are only numbered.
+func LayOut(c model.Card, profiles []string) ([]model.Slice, error) {
+	const mostSlices = 7
+	if len(profiles) > mostSlices {
+		return nil, fmt.Errorf("a card has at most %d MIG slices, not %d", mostSlices, len(profiles))
+	}
+	c.MIG = model.MIGDynamic
+	offered, known := slicesOf(c, c.Memory), map[string]bool{}
+	for _, s := range offered {
+		known[s.profile] = true
+	}
+	laid, geometry := make([]model.Slice, len(profiles)), make([]string, len(profiles))
+	for i, profile := range profiles {
+		parts := profileSyntax.FindStringSubmatch(profile)
+		if parts != nil {
+			geometry[i] = parts[2] + "g." + parts[3] + "gb"
+		}
+		if parts == nil || len(known) > 0 && !known[geometry[i]] {
+			return nil, fmt.Errorf("%q is not a MIG profile of this card; %s", profile, offer(known, "profiles", "write one such as 1g.10gb"))
+		}
+		laid[i] = model.Slice{Profile: profile, Start: i}
+	}
+	var place func(i int, taken slots) bool
+	place = func(i int, taken slots) bool {
+		return i == len(laid) || slices.ContainsFunc(offered, func(s slice) bool {
+			laid[i].Start = s.start
+			return s.profile == geometry[i] && s.slots&taken == 0 && place(i+1, taken|s.slots)
+		})
+	}
+	if len(offered) > 0 && !place(0, 0) {
+		return nil, fmt.Errorf("the MIG slices %s do not fit on one card together; remove one, or choose smaller ones", strings.Join(profiles, ", "))
+	}
+	return laid, nil
+}
 
 // A profile may name a compute instance (1c.3g.71gb), and carry a suffix (+me).
 var profileSyntax = regexp.MustCompile(`^(?:([1-8])c\.)?([1-8])g\.([1-9]\d{0,3})gb([+-][a-z.]+)?$`)

@@ -46,7 +46,9 @@ type search struct {
 	bound  bitset
 	cell   int
 	placed []worker
-	steps  int
+	// steps is what is left of the budget, which is spent only while retrying.
+	steps    int
+	retrying bool
 }
 
 type worker struct {
@@ -116,7 +118,9 @@ func (c *Cluster) Place(r *Request, view Books) []*Alloc {
 		// Packing is greedy, so it may miss what backtracking found.
 		t.undo(0)
 		t.bound = nil
-		t.backtrackIn(t.anyHome())
+		home = t.anyHome()
+		t.steps = searchBudget
+		t.backtrackIn(home)
 	}
 	return t.finish()
 }
@@ -155,7 +159,7 @@ func (t *search) undo(keep int) {
 // anyHome returns the first domain that meets Within and holds the request, or nil.
 func (t *search) anyHome() *domain {
 	l := t.layout
-	t.cell, t.steps = anywhere, mostSetbacks
+	t.cell, t.steps = anywhere, searchBudget
 	switch {
 	case t.gpu > t.view.totalGPU:
 		return nil
@@ -259,88 +263,4 @@ func (t *search) ifHolds(d *domain) *domain {
 		return nil
 	}
 	return d
-}
-
-// mostSetbacks bounds how often one search takes a worker back.
-const mostSetbacks = 2000
-
-// backtrackIn places all workers in a domain without packing, and leaves them on trial.
-func (t *search) backtrackIn(d *domain) bool {
-	t.steps = max(t.steps, 1)
-	return t.backtrack(d, 0, 0, 0)
-}
-
-// backtrack places the workers from the given one of the given part on. Equal workers without
-// rules go in the order of their nodes, from rank from, since any other order gives the same.
-func (t *search) backtrack(d *domain, at, done, from int) bool {
-	part := t.order[at]
-	s := t.parts[part].Shape
-	if done == t.parts[part].Count {
-		return at+1 == len(t.order) || t.backtrack(d, at+1, 0, 0)
-	}
-	var tried []*Node
-	f, keep := t.sieve(s, 1), len(t.placed)
-	for n := range f.nodes(t.layout, d) {
-		if n.rank < from && !s.HasRules() || t.view.room(n, s, 1, t.cell) == 0 ||
-			slices.ContainsFunc(tried, func(other *Node) bool { return t.twins(n, other) }) {
-			continue
-		}
-		for _, held := range t.ways(n, s) {
-			zone := anywhere
-			if s.within == model.WithinNUMA {
-				zone = t.cell
-			}
-			if held == nil {
-				t.settle(n, part, 1)
-			} else {
-				t.try(n, part, held, s.fitOn(n.kind.board).scalars(s, n.kind), zone)
-			}
-			if t.backtrack(d, at, done+1, n.rank) {
-				return true
-			}
-			t.undo(keep)
-			if t.steps--; t.steps <= 0 {
-				return false
-			}
-			t.view.refresh()
-		}
-		if t.view.space(n).idle {
-			tried = append(tried, n)
-		}
-	}
-	return false
-}
-
-// ways lists the different parts of cards that one worker could take. Nil stands for the usual choice.
-func (t *search) ways(n *Node, s *Shape) [][]piece {
-	if !s.wantsGPU || s.cards > 0 {
-		return [][]piece{nil}
-	}
-	var ways [][]piece
-	sp, pieces := t.view.space(n), s.fitOn(n.kind.board).pieces
-	if s.within != "" {
-		pieces = t.bestCell(n, s, 1).pieces
-	}
-	for _, p := range pieces {
-		if sp.takes(&p) && !slices.ContainsFunc(ways, func(w []piece) bool { return sp.same(&p, &w[0]) }) {
-			ways = append(ways, []piece{p})
-		}
-	}
-	slices.SortStableFunc(ways, func(a, b []piece) int { return cmp.Compare(sp.cards[a[0].card].share, sp.cards[b[0].card].share) })
-	return ways
-}
-
-// same reports whether taking either piece leaves as much.
-func (sp *space) same(p, q *piece) bool {
-	return sp.cards[p.card] == sp.cards[q.card] && p.slots() == q.slots() && alike(sp.kind.board, p, q)
-}
-
-// twins reports whether n is to this request what another node is, which is idle.
-func (t *search) twins(n, idle *Node) bool {
-	return n.kind == idle.kind && t.view.space(n).idle && !slices.ContainsFunc(t.order, func(part int) bool {
-		s := t.parts[part].Shape
-		return s.allowed.has(n.rank) != s.allowed.has(idle.rank) || slices.ContainsFunc(s.spec.Rules, func(r model.Rule) bool {
-			return n.counterDomain(r.Counter.Level) != idle.counterDomain(r.Counter.Level)
-		})
-	})
 }

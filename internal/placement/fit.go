@@ -1,0 +1,225 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// A fit is how a shape goes on one board.
+type fit struct {
+	// pieces has each way to use each card that will do. Those of one card do not overlap.
+	pieces    []piece
+	everyCard bool
+	// share is the least that one worker takes of the board's cards.
+	share resource.Amount
+}
+
+// prepared brings what a shape knows of the cluster up to date.
+func (c *Cluster) prepared(s *Shape) *Shape {
+	if s.layout != c.layout || s.rights != c.rights || s.layout == nil {
+		c.prepare(s)
+	}
+	return s
+}
+
+func (c *Cluster) prepare(s *Shape) {
+	l := c.laidOut()
+	if s.layout != l {
+		s.counted = slices.DeleteFunc(slices.Clone(s.scalars), func(p resource.Part) bool {
+			_, pooled := c.pools[c.reg.Name(p.Index)]
+			return pooled
+		})
+		s.fits, s.leastShare = c.fitsOf(s), resource.Whole
+		for _, f := range s.fits {
+			if len(f.pieces) > 0 {
+				s.leastShare = min(s.leastShare, f.share/resource.Amount(max(1, s.cards)))
+			}
+		}
+	}
+	s.layout, s.rights, s.allowed = l, c.rights, l.newSet()
+	for _, k := range l.kinds {
+		if s.suits(k) {
+			k.nodes.addTo(s.allowed)
+		}
+	}
+	for label, value := range s.spec.Selector {
+		s.allowed.keep(l.labelled(label, value))
+	}
+	if s.spec.NodeSet != "" {
+		s.allowed.keep(c.inSet(s.spec.NodeSet))
+	}
+}
+
+// suits reports whether one worker fits an idle node of this kind.
+func (s *Shape) suits(k *kind) bool {
+	return (s.spec.StorageClass == "" || s.spec.StorageClass == k.storageClass) && k.empty.room(s, 1) > 0
+}
+
+func (s *Shape) fitOn(b *board) *fit { return &s.fits[b.id] }
+
+func (c *Cluster) allows(s *Shape, cardModel string) bool {
+	return len(s.spec.Models) == 0 || slices.ContainsFunc(s.spec.Models, func(name string) bool { return c.Finds(name, cardModel) })
+}
+
+// A cardNeed is all of a shape that its fits depend on.
+type cardNeed struct {
+	cards         int
+	share, memory resource.Amount
+	mig, models   string
+}
+
+// fitsOf returns a shape's fit on each board. Shapes that differ only off the cards share them.
+func (c *Cluster) fitsOf(s *Shape) []fit {
+	l, need := c.layout, cardNeed{s.cards, s.share, s.memory, s.spec.MIG, keyOf(model.Shape{Models: s.spec.Models}, "")}
+	fits, known := l.fits[need]
+	if !known {
+		for _, b := range l.boards {
+			fits = append(fits, c.newFit(s, b))
+		}
+		if len(l.fits) < mostCached {
+			l.fits[need] = fits
+		}
+	}
+	return fits
+}
+
+func (c *Cluster) newFit(s *Shape, b *board) fit {
+	if !s.wantsGPU {
+		return fit{}
+	}
+	f := fit{share: resource.Whole}
+	allowed := false
+	for i := range b.cards {
+		if i == 0 || b.cards[i].model != b.cards[i-1].model {
+			allowed = c.allows(s, b.cards[i].model)
+		}
+		if allowed && !b.cards[i].excluded {
+			f.pieces = s.appendPieces(f.pieces, i, &b.cards[i])
+		}
+	}
+	for _, p := range f.pieces {
+		f.share = min(f.share, p.share)
+	}
+	f.share *= resource.Amount(max(1, s.cards))
+	f.everyCard = len(f.pieces) == b.usable
+	return f
+}
+
+func (s *Shape) appendPieces(pieces []piece, index int, on *card) []piece {
+	enough := on.memory == 0 || s.memory <= on.memory
+	switch {
+	case s.cards > 0:
+		if enough && on.mig != model.MIGFixed {
+			pieces = append(pieces, piece{card: index, share: resource.Whole, memory: cmp.Or(on.memory, s.memory)})
+		}
+	case on.mig != "":
+		// Of the slices that Allot could cut, only the smallest profile that will do is offered.
+		profile := s.spec.MIG
+		for i := range on.slices {
+			if cut := &on.slices[i]; (profile == "" || cut.profile == profile) && cut.share >= s.share && cut.memory >= s.memory {
+				pieces = append(pieces, piece{index, cut.share, cut.memory, cut})
+				if on.mig == model.MIGDynamic {
+					profile = cut.profile
+				}
+			}
+		}
+	case s.spec.MIG == "" && enough && (s.share > 0 || on.memory > 0):
+		share, memory := on.bothBooks(s.share, s.memory)
+		pieces = append(pieces, piece{card: index, share: share, memory: memory})
+	}
+	return pieces
+}
+
+// bothBooks fills in whichever of compute and memory is left out, as the same part of the card.
+func (c *card) bothBooks(share, memory resource.Amount) (_, _ resource.Amount) {
+	switch {
+	case share == 0 && memory > 0 && c.memory > 0:
+		share = min(resource.Whole, max(1, resource.MulDiv(memory, resource.Whole, c.memory)))
+	case share == 0:
+		share = resource.Whole
+	}
+	return share, cmp.Or(memory, resource.MulDiv(c.memory, min(share, resource.Whole), resource.Whole))
+}
+
+// nodeShare returns a worker's GPUs' share of what a node has of one resource.
+func (f *fit) nodeShare(k *kind, i resource.Index) resource.Amount {
+	all := k.empty.scalars.At(i)
+	if all == plenty || k.board.usable == 0 {
+		return 0
+	}
+	return resource.MulDiv(all, f.share, resource.Amount(k.board.usable)*resource.Whole)
+}
+
+// scalars returns all that a worker takes of a node, apart from the cards.
+func (f *fit) scalars(s *Shape, k *kind) resource.Demand {
+	d := s.scalars
+	for _, i := range s.shared {
+		if a := f.nodeShare(k, i); a > 0 {
+			d = d.Plus(resource.Demand{{Index: i, Amount: a}}, 1)
+		}
+	}
+	return d
+}
+
+// Least returns the least that one worker can be charged on any hardware that suits it. exact says
+// that every charge equals it, apart from gpu/<model> and gpuMemory.
+func (c *Cluster) Least(s *Shape) (d resource.Demand, exact bool) {
+	if s.inventory == c.inventory {
+		return s.least, s.exact
+	}
+	var least resource.List
+	s.exact = true
+	for _, k := range c.laidOut().kinds {
+		if !c.prepared(s).suits(k) {
+			continue
+		}
+		f := s.fitOn(k.board)
+		for i := range max(1, len(f.pieces)) {
+			if i > 0 && alike(k.board, &f.pieces[i-1], &f.pieces[i]) {
+				continue
+			}
+			charge := resource.List{}.With(c.reg.List(f.scalars(s, k)))
+			if s.wantsGPU {
+				p, count := f.pieces[i], resource.Amount(max(1, s.cards))
+				charge[resource.GPU], charge[resource.GPUMemory] = count*p.share, count*p.memory
+				for _, name := range c.quotaNames(k.board.cards[p.card].model) {
+					charge[name] = count * p.share
+				}
+			}
+			least = s.lesser(least, charge)
+		}
+	}
+	if least == nil {
+		least, s.exact = resource.List{}.With(s.spec.Resources), s.share > 0 || !s.wantsGPU
+		if s.spec.MIG != "" {
+			least[resource.GPU], _ = measure(s.spec.MIG, nil, 0)
+		}
+		if len(s.spec.Models) == 1 && s.spec.Models[0] != "" {
+			least[resource.OfModel(s.spec.Models[0])] = least[resource.GPU]
+		}
+	}
+	s.least, s.inventory = c.reg.Demand(least), c.inventory
+	return s.least, s.exact
+}
+
+// alike reports whether two pieces differ only in their place.
+func alike(b *board, p, q *piece) bool {
+	return p.share == q.share && p.memory == q.memory && b.cards[p.card].model == b.cards[q.card].model
+}
+
+// lesser lowers least to charge, and notes if they differ.
+func (s *Shape) lesser(least, charge resource.List) resource.List {
+	if least == nil {
+		return charge
+	}
+	for name := range least.With(charge) {
+		if _, isModel := name.Model(); !isModel && name != resource.GPUMemory && least[name] != charge[name] {
+			s.exact = false
+		}
+		least[name] = min(least[name], charge[name])
+	}
+	return least
+}

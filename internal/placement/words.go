@@ -1,0 +1,77 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// describe writes a worker's needs for a sentence: "2 A100 GPUs and 16 CPUs".
+func (s *Shape) describe() string {
+	var needs []string
+	if s.spec.MIG != "" {
+		needs = append(needs, "a "+s.spec.MIG+" slice")
+	}
+	for _, name := range s.spec.Resources.Names() {
+		a := s.spec.Resources[name]
+		if name == resource.GPU && s.spec.MIG != "" {
+			continue
+		}
+		if models := strings.Join(s.spec.Models, " or "); name == resource.GPU && models != "" {
+			name = resource.OfModel(models)
+		}
+		needs = append(needs, resource.Describe(name, a))
+	}
+	if last := len(needs) - 1; last > 0 {
+		return strings.Join(needs[:last], ", ") + " and " + needs[last]
+	}
+	return cmp.Or(strings.Join(needs, ""), "no resources")
+}
+
+func (p Part) describe() string {
+	return plural(p.Count, "worker") + " of " + p.Shape.describe()
+}
+
+// timesOver returns what count workers ask for.
+func (s *Shape) timesOver(count int) resource.List {
+	total := resource.List{}
+	for name, a := range s.spec.Resources {
+		total[name] = resource.MulDiv(a, resource.Amount(count), 1)
+	}
+	return total
+}
+
+func plural(count int, thing string) string {
+	if count == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", count, thing)
+}
+
+func levelName(level model.Level) string {
+	switch level {
+	case model.WithinNVLink:
+		return "NVLink island"
+	case model.WithinNUMA:
+		return "NUMA zone"
+	default:
+		return string(level)
+	}
+}
+
+func withinWords(level model.Level) string {
+	if level == "" {
+		return ""
+	}
+	return " within one " + levelName(level)
+}
+
+func resourceName(name resource.Name) string {
+	if name == resource.GPU || name == resource.CPU {
+		return strings.ToUpper(string(name))
+	}
+	return string(name)
+}
