@@ -164,15 +164,11 @@ func ParseBus(text string) Bus {
 	return ""
 }
 
-// Model shortens a product name to what people ask for: "NVIDIA A100-SXM4-80GB" is "A100", and
-// "NVIDIA GeForce RTX 4090" is "RTX-4090".
+// Model makes one word of a product name, without the brand: "NVIDIA GeForce RTX 4090" is "RTX-4090".
 func Model(name string) string {
 	words := slices.DeleteFunc(strings.FieldsFunc(name, func(r rune) bool { return r == ' ' || r == '-' }), func(word string) bool {
 		return slices.Contains([]string{"NVIDIA", "Tesla", "GeForce", "Quadro", "GRID", "Generation", "Edition"}, word)
 	})
-	if len(words) > 0 && strings.ContainsAny(words[0], "0123456789") {
-		return words[0]
-	}
 	return strings.Join(words, "-")
 }
 

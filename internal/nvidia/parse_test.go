@@ -51,7 +51,7 @@ func TestParseProcessUse(t *testing.T) {
 
 func TestModel(t *testing.T) {
 	for name, want := range map[string]string{
-		"NVIDIA A100-SXM4-80GB": "A100", "NVIDIA H100 80GB HBM3": "H100", "Tesla V100-PCIE-32GB": "V100", "NVIDIA L40S": "L40S",
+		"NVIDIA A100-SXM4-80GB": "A100-SXM4-80GB", "NVIDIA H100 80GB HBM3": "H100-80GB-HBM3", "Tesla T4": "T4", "NVIDIA L40S": "L40S",
 		"NVIDIA GeForce RTX 3090 Ti": "RTX-3090-Ti", "NVIDIA RTX 6000 Ada Generation": "RTX-6000-Ada", "": "",
 	} {
 		same(t, want, Model(name), nil)

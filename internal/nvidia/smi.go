@@ -194,6 +194,23 @@ func (s *SMI) Instances(ctx context.Context, card string) ([]Instance, error) {
 	return ParseInstances(output), err
 }
 
+// SetMIG turns a card's MIG mode on or off. It fails if that has to wait for a reset.
+func (s *SMI) SetMIG(ctx context.Context, card string, on bool) error {
+	mode := "0"
+	if on {
+		mode = "1"
+	}
+	output, err := s.run(ctx, "-i", card, "-mig", mode)
+	if err != nil {
+		return err
+	}
+	gpus, err := s.GPUs(ctx, card)
+	if err == nil && !slices.ContainsFunc(gpus, func(g GPU) bool { return g.UUID == card && g.MIG == on }) {
+		return fmt.Errorf("nvidia-smi -mig %s had no effect: %s", mode, excerpt(output))
+	}
+	return err
+}
+
 // CreateSlice makes a GPU instance at a memory slot, with one compute instance that has all of it.
 func (s *SMI) CreateSlice(ctx context.Context, card, profile string, start int) error {
 	_, err := s.run(ctx, "mig", "-i", card, "-cgi", profile+":"+strconv.Itoa(start), "-C")

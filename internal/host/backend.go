@@ -1,0 +1,238 @@
+// Package host is the back end of `allot serve`: it runs workers as processes on this machine, each under
+// a detached supervisor, and tells the engine what the machine has and how its cards fare.
+//
+// It keeps three things in the data directory: workers/ has a supervisor's directory for each worker whose
+// end is not yet recorded, jobs/ has logs and checkpoints, and cards.json has the cards' places and faults.
+package host
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"allot.dev/allot/internal/host/cgroup"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/nvidia"
+	"allot.dev/allot/internal/server"
+)
+
+// Options say where and how a back end works.
+type Options struct {
+	// Dir is the server's data directory.
+	Dir   string
+	Setup Setup
+	// Log may be nil.
+	Log *slog.Logger
+}
+
+// Setup is the part of the configuration that a back end needs. It may change while the server runs.
+type Setup struct {
+	// Nodes are declared, and all run on this machine. Without any, the machine is discovered.
+	Nodes  []model.Node
+	Host   model.Host
+	Policy model.Policy
+}
+
+// The defaults of model.Host.
+const (
+	defaultIdleGPUMemory = 1 << 30
+	defaultMaxProcesses  = 16384
+	defaultMaxLogSize    = 1 << 30
+	defaultMinFreeDisk   = 128 << 20
+)
+
+func (s Setup) withDefaults() Setup {
+	s.Host.IdleGPUMemory = cmp.Or(s.Host.IdleGPUMemory, defaultIdleGPUMemory)
+	s.Host.MaxProcesses = cmp.Or(s.Host.MaxProcesses, defaultMaxProcesses)
+	s.Host.MaxLogSize = cmp.Or(s.Host.MaxLogSize, defaultMaxLogSize)
+	s.Host.MinFreeDisk = cmp.Or(s.Host.MinFreeDisk, defaultMinFreeDisk)
+	return s
+}
+
+// surroundings is what a back end takes from the machine and the clock. Tests replace parts of it.
+type surroundings struct {
+	smi       *nvidia.SMI
+	proc      nvidia.Proc
+	kernelLog string
+	mpsDir    string
+	// cgroupParent is empty for the server's own cgroup.
+	cgroupParent string
+	// sampleEvery separates samples, and window is what they are averaged over.
+	sampleEvery, window time.Duration
+	// releaseWait is how long a worker's end waits for its cards' memory.
+	releaseWait time.Duration
+}
+
+// Backend runs workers on this machine.
+type Backend struct {
+	surroundings
+	dir     string
+	log     *slog.Logger
+	loop    server.Loop
+	cgroups *cgroup.Tree
+	machine *machine
+	watch   watch
+	meter   meter
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	// nudge asks for a look at the machine now.
+	nudge chan struct{}
+
+	choosingPorts sync.Mutex
+
+	// mu is never held across I/O, because Act takes it.
+	mu      sync.Mutex
+	setup   Setup
+	workers map[model.JobID][]*worker
+	// queues is nil when it must be read again, and queuesAge counts those times.
+	queues    queueTable
+	queuesAge int
+}
+
+var _ interface {
+	server.Backend
+	server.Launcher
+	server.LogReader
+	server.Attacher
+	server.Meter
+	server.Cleaner
+} = (*Backend)(nil)
+
+// New returns a back end that does nothing until it is opened.
+func New(options Options) *Backend {
+	b := &Backend{
+		surroundings: surroundings{
+			smi: nvidia.Find(), proc: "/proc", kernelLog: "/dev/kmsg", mpsDir: cmp.Or(os.Getenv(mpsDirVariable), nvidia.DefaultMPSDir),
+			cgroupParent: os.Getenv("ALLOT_CGROUP"), sampleEvery: 5 * time.Second, window: time.Minute, releaseWait: 10 * time.Second,
+		},
+		dir: options.Dir, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), setup: options.Setup.withDefaults(),
+		nudge: make(chan struct{}, 1), workers: map[model.JobID][]*worker{},
+	}
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	return b
+}
+
+// Open adds the nodes to facts, and takes up the workers of an earlier server.
+func (b *Backend) Open(ctx context.Context, loop server.Loop, facts *model.Facts) error {
+	b.loop = loop
+	if err := b.makeDirs(); err != nil {
+		return err
+	}
+	sum := sha256.Sum256([]byte(b.dir))
+	b.cgroups = cgroup.Open(fmt.Sprintf("allot-%x", sum[:4]), b.cgroupParent)
+	adopted, err := b.adopt(facts.Jobs)
+	if err != nil {
+		return err
+	}
+	b.machine = newMachine(b.surroundings, filepath.Join(b.dir, "cards.json"), nodeNameOf(adopted))
+	b.inspect(ctx, time.Now())
+	facts.Nodes = append(facts.Nodes, b.firstNodes()...)
+	b.resume(adopted)
+	b.running.Go(b.monitor)
+	return nil
+}
+
+// Act hands each action to its worker's goroutine.
+func (b *Backend) Act(batch server.Batch) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if slices.ContainsFunc(batch.Events, func(e model.Event) bool { return e.Topic == model.TopicConfig || e.Topic == model.TopicQueue }) {
+		b.forgetQueues()
+	}
+	for _, action := range batch.Actions {
+		w := b.worker(action.Worker)
+		if w == nil {
+			w = b.addWorker(batch.Jobs[action.Worker.Job], action.Worker, action.Placement)
+			b.running.Go(func() { b.tend(w) })
+		}
+		w.order(action)
+	}
+	for id, job := range batch.Jobs {
+		if len(b.workers[id]) == 0 {
+			continue
+		}
+		held := heldBy(job.JobRecord)
+		for _, w := range b.workers[id] {
+			if w.update(job); !held[w.ref] {
+				b.drop(w)
+			}
+		}
+	}
+}
+
+func heldBy(job model.JobRecord) map[model.WorkerRef]bool {
+	held := make(map[model.WorkerRef]bool, len(job.Workers))
+	for _, w := range job.Workers {
+		held[model.WorkerRef{Job: job.Spec.ID, Slot: w.Slot, Attempt: w.Attempt}] = true
+	}
+	return held
+}
+
+// Configure replaces the setup. Workers on a node that is no longer there are stopped and their jobs requeued.
+func (b *Backend) Configure(setup Setup) {
+	b.mu.Lock()
+	b.setup = setup.withDefaults()
+	b.forgetQueues()
+	b.mu.Unlock()
+	b.inspect(b.ctx, time.Now())
+}
+
+// Close leaves the workers running.
+func (b *Backend) Close() error {
+	b.cancel()
+	b.running.Wait()
+	if b.machine != nil {
+		b.machine.close()
+	}
+	return nil
+}
+
+func (b *Backend) currentSetup() Setup {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.setup
+}
+
+// monitor looks at the cards and the jobs every few seconds.
+func (b *Backend) monitor() {
+	ticker := time.NewTicker(b.sampleEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-b.ctx.Done():
+			return
+		case <-b.nudge:
+			b.inspect(b.ctx, time.Now())
+		case <-ticker.C:
+			b.inspect(b.ctx, time.Now())
+			b.sample()
+		}
+	}
+}
+
+// signal wakes whoever waits on a channel with room for one.
+func signal(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether the time has passed with the back end still open.
+func (b *Backend) sleep(d time.Duration) bool {
+	select {
+	case <-b.ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

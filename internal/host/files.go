@@ -1,0 +1,156 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/server"
+	"allot.dev/allot/internal/supervisor"
+	"allot.dev/allot/internal/wire"
+)
+
+const (
+	workersDir = "workers"
+	jobsDir    = "jobs"
+	// passable lets a user through to their checkpoint directory, and lets nobody look around.
+	passable = 0o711
+)
+
+func (b *Backend) makeDirs() (err error) {
+	if b.dir, err = filepath.Abs(b.dir); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Join(b.dir, workersDir), 0o700); err != nil {
+		return err
+	}
+	// Workers are known by their directory's path, so every server must spell it alike.
+	if b.dir, err = filepath.EvalSymlinks(b.dir); err != nil {
+		return err
+	}
+	return makeDir(filepath.Join(b.dir, jobsDir), passable)
+}
+
+// makeDir gives a directory its mode whatever the umask.
+func makeDir(path string, mode fs.FileMode) error {
+	if err := os.Mkdir(path, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return os.Chmod(path, mode)
+}
+
+// fileName makes an id, which is any text, into one harmless name.
+func fileName(id model.JobID) string {
+	if name := url.QueryEscape(string(id)); name != "" && name[0] != '.' {
+		return name
+	}
+	return "%" + url.QueryEscape(string(id))
+}
+
+// stamp tells a job from another of the same id, which a new or restored database would give out.
+func stamp(job model.JobRecord) string { return strconv.FormatInt(int64(job.Submitted), 36) }
+
+func (b *Backend) jobDir(job model.JobRecord) string {
+	return filepath.Join(b.dir, jobsDir, fileName(job.Spec.ID), stamp(job))
+}
+
+func (b *Backend) workerDir(job model.JobRecord, ref model.WorkerRef) supervisor.Dir {
+	name := fmt.Sprintf("%s-%s-%d-%d-%d", fileName(ref.Job), stamp(job), ref.Group, ref.Index, ref.Attempt)
+	return supervisor.Dir(filepath.Join(b.dir, workersDir, name))
+}
+
+func (b *Backend) checkpointDir(job model.JobRecord) string {
+	return filepath.Join(b.jobDir(job), "checkpoint")
+}
+
+func (b *Backend) logPath(job model.JobRecord, rank int) string {
+	return filepath.Join(b.jobDir(job), strconv.Itoa(rank)+".log")
+}
+
+// makeJobDir makes the directories of a job. The user owns only the checkpoint directory and cannot replace
+// it, so no path that the server opens leads through anything of theirs.
+func (b *Backend) makeJobDir(job model.JobRecord, user *supervisor.User) error {
+	dir := b.jobDir(job)
+	if err := errors.Join(makeDir(filepath.Dir(dir), passable), makeDir(dir, passable)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(b.checkpointDir(job), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return giveTo(user, b.checkpointDir(job))
+}
+
+func giveTo(user *supervisor.User, path string) error {
+	if user == nil {
+		return nil
+	}
+	return os.Lchown(path, int(user.UID), int(user.GID))
+}
+
+// writeScript stores a job's script where its user can read it.
+func (b *Backend) writeScript(job server.Job, rank int, user *supervisor.User) (string, error) {
+	path := filepath.Join(b.jobDir(job.JobRecord), strconv.Itoa(rank)+".script")
+	_ = os.Remove(path)
+	if err := os.WriteFile(path, []byte(job.Launch.Script), 0o500); err != nil {
+		return "", err
+	}
+	return path, giveTo(user, path)
+}
+
+// Log opens the output of all runs of one worker.
+func (b *Backend) Log(_ context.Context, job server.Job, rank int, _ bool) (io.ReadCloser, error) {
+	log, err := supervisor.OpenLog(b.logPath(job.JobRecord, rank))
+	if err != nil {
+		return nil, err
+	}
+	return log, nil
+}
+
+// Forget removes a job's logs and checkpoints. Links among the checkpoints are not followed.
+func (b *Backend) Forget(id model.JobID) error {
+	return os.RemoveAll(filepath.Join(b.dir, jobsDir, fileName(id)))
+}
+
+// Attach joins the terminal of a job's first worker. That of a job which has ended shows its last output.
+func (b *Backend) Attach(_ context.Context, job server.Job) (server.Terminal, error) {
+	if job.Launch == nil || job.Launch.Terminal == nil {
+		return nil, fmt.Errorf("job %s has no terminal; see its output with `allot logs -f %[1]s`", job.Spec.ID)
+	}
+	for _, w := range job.Workers {
+		if rankOf(job.Spec, w.Slot) != 0 {
+			continue
+		}
+		dir := b.workerDir(job.JobRecord, model.WorkerRef{Job: job.Spec.ID, Slot: w.Slot, Attempt: w.Attempt})
+		if attachment, err := dir.Attach(); err == nil {
+			return liveTerminal{attachment}, nil
+		}
+	}
+	// Until the server has recorded the end, the job may yet be run again.
+	if !job.State.Ended() {
+		return nil, fs.ErrNotExist
+	}
+	log, err := supervisor.OpenLog(b.logPath(job.JobRecord, 0))
+	if err != nil {
+		return nil, err
+	}
+	_, _ = log.Seek(-supervisor.Scrollback, io.SeekEnd) // A shorter log is shown whole.
+	return deadTerminal{log}, nil
+}
+
+type liveTerminal struct{ *supervisor.Attachment }
+
+func (t liveTerminal) Resize(size wire.WindowSize) error {
+	return t.Attachment.Resize(supervisor.Size(size))
+}
+
+type deadTerminal struct{ io.ReadCloser }
+
+func (deadTerminal) Write(data []byte) (int, error) { return len(data), nil }
+func (deadTerminal) Resize(wire.WindowSize) error   { return nil }

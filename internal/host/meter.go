@@ -1,0 +1,244 @@
+package host
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"allot.dev/allot/internal/host/cgroup"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/nvidia"
+	"allot.dev/allot/internal/resource"
+	"allot.dev/allot/internal/server"
+	"allot.dev/allot/internal/supervisor"
+	"allot.dev/allot/internal/wire"
+)
+
+// idleShare is the part of its GPUs, in thousandths, below which a job counts as idle on them.
+const idleShare = 10
+
+// meter keeps the samples of each running job. Only the monitor's goroutine uses its maps.
+type meter struct {
+	jobs map[model.JobID]*history
+	cpu  map[*worker]cpuReading
+
+	mu     sync.Mutex
+	latest []wire.JobUsage
+	at     model.Time
+}
+
+type cpuReading struct {
+	at   time.Time
+	used time.Duration
+}
+
+// history is the recent samples of one run of a job.
+type history struct {
+	restarts  int
+	began     time.Time
+	samples   []sample
+	idleSince time.Time
+}
+
+type sample struct {
+	at  time.Time
+	use resource.List
+}
+
+func (h *history) add(s sample, window time.Duration) {
+	h.samples = append(slices.DeleteFunc(h.samples, func(old sample) bool { return s.at.Sub(old.at) >= window }), s)
+}
+
+// average takes each resource over the samples that have it.
+func (h *history) average() resource.List {
+	sums, counts := resource.List{}, resource.List{}
+	for _, s := range h.samples {
+		for name, amount := range s.use {
+			sums[name] += amount
+			counts[name]++
+		}
+	}
+	for name := range sums {
+		sums[name] /= counts[name]
+	}
+	return sums
+}
+
+// Usage returns the latest samples.
+func (b *Backend) Usage() wire.Usage {
+	b.meter.mu.Lock()
+	usage := wire.Usage{At: cmp.Or(b.meter.at, model.TimeOf(time.Now())), Jobs: slices.Clone(b.meter.latest)}
+	b.meter.mu.Unlock()
+	for i, job := range usage.Jobs {
+		usage.Jobs[i].Now, usage.Jobs[i].Average = maps.Clone(job.Now), maps.Clone(job.Average)
+	}
+	if len(b.currentSetup().Nodes) > 0 {
+		return usage
+	}
+	for place, c := range b.machine.inventory().Cards {
+		usage.Cards = append(usage.Cards, wire.CardUsage{
+			Node: b.machine.name, Index: place, Model: nvidia.Model(c.Name),
+			BusyPercent: c.Busy, MemoryUsed: c.Used, MemoryTotal: c.Memory, Watts: c.Watts, Celsius: c.Celsius,
+		})
+	}
+	return usage
+}
+
+// sample measures every running job, and acts on those that misuse their cards.
+func (b *Backend) sample() {
+	queues, err := b.currentQueues()
+	if err != nil {
+		return
+	}
+	workers := slices.DeleteFunc(b.liveWorkers(), func(w live) bool { return w.supervisor == 0 || w.dropped })
+	gpus, now := b.gpuUse(workers), time.Now()
+	processes := sync.OnceValue(supervisor.Processes)
+	byJob, cpu := map[model.JobID][]live{}, map[*worker]cpuReading{}
+	for _, w := range workers {
+		byJob[w.Ref.Job] = append(byJob[w.Ref.Job], w)
+	}
+	histories := map[model.JobID]*history{}
+	var latest []wire.JobUsage
+	var alerts []wire.Alert
+	for _, id := range slices.Sorted(maps.Keys(byJob)) {
+		use, booked := resource.List{}, resource.List{}
+		for _, w := range byJob[id] {
+			used, memory := hostUse(w, processes)
+			if before, ok := b.meter.cpu[w.worker]; ok && memory > 0 {
+				use[resource.CPU] += resource.MulDiv(resource.Amount(max(used-before.used, 0)), resource.Whole, resource.Amount(max(now.Sub(before.at), 1)))
+			}
+			if cpu[w.worker] = (cpuReading{now, used}); memory > 0 {
+				use[resource.Memory] += memory
+			}
+			for name, amount := range gpus[w.worker] {
+				use[name] += amount
+				booked[name] += w.Placement.Resources[name]
+			}
+		}
+		first := byJob[id][0]
+		h := b.meter.jobs[id]
+		if h == nil || h.restarts != first.Restarts {
+			h = &history{restarts: first.Restarts, began: now}
+		}
+		h.add(sample{now, use}, b.window)
+		histories[id], latest = h, append(latest, wire.JobUsage{ID: id, Now: use, Average: h.average()})
+		alerts = append(alerts, b.judge(first.job.Spec, h, booked, queues[first.job.Spec.Queue])...)
+	}
+	b.meter.jobs, b.meter.cpu = histories, cpu
+	b.meter.mu.Lock()
+	b.meter.latest, b.meter.at = latest, model.TimeOf(now)
+	b.meter.mu.Unlock()
+	b.loop.SetAlerts("jobs", alerts)
+}
+
+// hostUse returns a worker's CPU time and memory from its cgroup, or else from its processes.
+// The memory is zero where neither tells.
+func hostUse(w live, processes func() supervisor.Table) (cpu time.Duration, memory resource.Amount) {
+	counted := cgroup.Measure(w.Cgroup)
+	if counted.CPU == nil || counted.Memory == nil {
+		cpu = processes()[w.supervisor].ChildCPU
+		for _, p := range processes().Descendants(w.supervisor) {
+			cpu, memory = cpu+p.CPU+p.ChildCPU, memory+resource.Amount(p.Memory)
+		}
+	}
+	return model.Value(counted.CPU, cpu), model.Value(counted.Memory, memory)
+}
+
+// gpuUse returns the gpu and gpuMemory of each worker, as far as the driver tells them.
+func (b *Backend) gpuUse(workers []live) map[*worker]resource.List {
+	v := b.machine.inventory()
+	if v.failure != nil {
+		return nil
+	}
+	b.watch.Lock()
+	owners := b.watch.owners
+	b.watch.Unlock()
+	processUse := sync.OnceValues(func() (map[int]int, error) { return b.smi.ProcessUse(b.ctx) })
+	uses := map[*worker]resource.List{}
+	for _, c := range v.Cards {
+		for _, w := range holdersOf(c, workers) {
+			if uses[w.worker] == nil {
+				uses[w.worker] = resource.List{}
+			}
+			c.addUse(uses[w.worker], w, owners, processUse)
+		}
+	}
+	return uses
+}
+
+// addUse adds a worker's use of this card. Of a whole card all is the worker's; of a shared one, its processes' part.
+func (c card) addUse(use resource.List, w live, owners map[int]*worker, processUse func() (map[int]int, error)) {
+	const percent = resource.Whole / 100
+	var own []nvidia.App
+	unattributed := false
+	for _, app := range c.apps {
+		if owners[app.PID] == w.worker {
+			own = append(own, app)
+		} else if _, visible := ownerOf(app.PID); !visible && owners[app.PID] == nil {
+			unattributed = true
+		}
+	}
+	whole := w.Placement.MIG == nil && w.Placement.Resources[resource.GPU] >= resource.Whole
+	if whole && c.Busy != nil {
+		use[resource.GPU] += resource.Amount(*c.Busy) * percent
+	}
+	if len(own) == 0 && (unattributed || len(c.apps) == 0) && whole && c.Used != nil {
+		use[resource.GPUMemory] += *c.Used
+		return
+	}
+	if len(own) == 0 && unattributed {
+		return // Any of those processes might be the worker's.
+	}
+	use[resource.GPUMemory] += 0
+	for _, app := range own {
+		use[resource.GPUMemory] += model.Value(app.Memory, 0)
+	}
+	// The driver tells nothing of how busy a slice is, and under MPS counts all work as its server's.
+	switch {
+	case whole:
+	case len(own) == 0:
+		use[resource.GPU] += 0
+	case w.Placement.MIG == nil && !w.MPS:
+		if busy, err := processUse(); err == nil {
+			for _, app := range own {
+				use[resource.GPU] += resource.Amount(busy[app.PID]) * percent
+			}
+		}
+	}
+}
+
+// judge returns the alerts for a job, and stops it if its queue says so.
+func (b *Backend) judge(job model.JobSpec, h *history, booked resource.List, settings model.QueueSettings) (alerts []wire.Alert) {
+	latest, average := h.samples[len(h.samples)-1], h.average()
+	settled := latest.at.Sub(h.began) >= b.window
+	raise := func(kind wire.AlertKind, cause model.Cause, stop bool, message string) {
+		alerts = append(alerts, wire.Alert{Kind: kind, Job: job.ID, Queue: job.Queue, User: job.User, Message: fmt.Sprintf("job %s %s", job.ID, message)})
+		if stop {
+			ending := model.Ending{State: model.Failed, Cause: cause, Message: "stopped because it " + message}
+			b.loop.Post(func(t server.Turn) {
+				if record, ok := t.Job(job.ID); ok && record.State.Running() && record.Ending == nil {
+					_ = t.Halt(t.Now, job.ID, ending, 0)
+				}
+			})
+		}
+	}
+	if used, limit := average[resource.GPUMemory], booked[resource.GPUMemory]; limit > 0 && used > limit {
+		raise(wire.AlertGPUMemory, model.CauseGPUMemory, settled && model.Value(settings.StopOverGPUMemory, false),
+			fmt.Sprintf("uses %s on average, and booked %s; ask for more with --gpu-memory", resource.Describe(resource.GPUMemory, used), resource.Round(resource.GPUMemory, limit)))
+	}
+	_, measured := latest.use[resource.GPU]
+	if !settled || !measured || average[resource.GPU]*resource.Whole >= booked[resource.GPU]*idleShare {
+		h.idleSince = time.Time{}
+		return alerts
+	}
+	if h.idleSince.IsZero() {
+		h.idleSince = latest.at.Add(-b.window)
+	}
+	idle := model.Duration(latest.at.Sub(h.idleSince).Milliseconds())
+	raise(wire.AlertIdleGPU, model.CauseIdle, idle >= model.Value(settings.StopIdleAfter, model.Forever),
+		fmt.Sprintf("has left its %s idle for %s", resource.Describe(resource.GPU, booked[resource.GPU]), idle.Rough()))
+	return alerts
+}

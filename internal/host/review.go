@@ -1,0 +1,257 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os/user"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+	"allot.dev/allot/internal/server"
+	"allot.dev/allot/internal/supervisor"
+	"allot.dev/allot/internal/wire"
+)
+
+// faultGrace is what a worker on a failed card gets to exit in. It can save little, and may hang in the driver.
+const faultGrace = 10 * time.Second
+
+// watch is what the engine has been told of the machine. Its lock keeps the telling in order.
+type watch struct {
+	sync.Mutex
+	// nodes is nil until the engine has its first.
+	nodes     map[model.NodeName]model.Node
+	occupants map[model.OccupantID]model.Occupant
+	// owners has the worker of each process on a card, for as long as the driver lists the process.
+	owners map[int]*worker
+}
+
+// inspect looks at the cards, unless that has been done since the time given, and acts on what it finds.
+func (b *Backend) inspect(ctx context.Context, since time.Time) {
+	if len(b.currentSetup().Nodes) == 0 {
+		b.machine.look(ctx, since)
+	}
+	b.review()
+}
+
+// review tells the engine and the administrator what has changed, and stops the workers of failed cards.
+func (b *Backend) review() {
+	b.watch.Lock()
+	defer b.watch.Unlock()
+	setup, v, workers := b.currentSetup(), b.machine.inventory(), b.liveWorkers()
+	if len(setup.Nodes) > 0 {
+		v = inventory{}
+	}
+	var alerts []wire.Alert
+	if v.failure != nil {
+		alerts = append(alerts, wire.Alert{Kind: wire.AlertDiscovery, Node: b.machine.name, Message: fmt.Sprintf("the cards cannot be checked: %v", v.failure)})
+	}
+	if err := b.checkDisk(setup.Host); err != nil {
+		alerts = append(alerts, wire.Alert{Kind: wire.AlertStorage, Message: err.Error()})
+	}
+	table := b.attribute(v, workers)
+	occupants := map[model.OccupantID]model.Occupant{}
+	for place, c := range v.Cards {
+		if c.among(setup.Host.ExcludeCards, place) {
+			continue
+		}
+		alert := func(kind wire.AlertKind, by model.User, message string) {
+			alerts = append(alerts, wire.Alert{Kind: kind, Node: b.machine.name, Card: &place, User: by, Message: fmt.Sprintf("GPU %d %s", place, message)})
+		}
+		holders := holdersOf(c, workers)
+		if why, spoilt := c.trouble(); why != "" {
+			alert(wire.AlertCardFault, "", fmt.Sprintf("is out of service: %s; %s", why, c.remedy()))
+			if spoilt {
+				b.evacuate(holders, faultMessage(place, why))
+			}
+		}
+		if found := b.intrusion(c, holders, table, setup.Host); found.about != "" {
+			alert(found.kind, found.user, "is not handed out: it is in use by "+found.about)
+			id := model.OccupantID("card/" + c.UUID)
+			occupants[id] = model.Occupant{ID: id, About: found.about, Placement: model.Placement{
+				Node: b.machine.name, GPUs: []int{place}, Resources: resource.List{resource.GPU: resource.Whole},
+			}}
+		}
+	}
+	b.publishNodes(b.nodes(setup, v))
+	b.publishOccupants(occupants)
+	b.loop.SetAlerts("machine", alerts)
+}
+
+func faultMessage(place int, why string) string { return fmt.Sprintf("GPU %d failed: %s", place, why) }
+
+func (c card) remedy() string {
+	switch {
+	case c.missing:
+		return "reboot, or list " + c.UUID + " in host.excludeCards if it is gone for good"
+	case c.Fault != "" || c.Jammed != "":
+		return "reset it and run `allot undrain`, or reboot"
+	}
+	return "it returns when that is done"
+}
+
+func holdersOf(c card, workers []live) []live {
+	return slices.DeleteFunc(slices.Clone(workers), func(w live) bool { return !slices.Contains(w.Cards, c.UUID) })
+}
+
+func (b *Backend) evacuate(holders []live, why string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, holder := range holders {
+		if w := holder.worker; w.stop == nil {
+			w.halt(supervisor.Stop{KillAt: time.Now().Add(faultGrace), Lost: why})
+		}
+	}
+}
+
+// attribute finds the worker of each process on a card, and returns the process table that it used.
+func (b *Backend) attribute(v inventory, workers []live) supervisor.Table {
+	owners := map[int]*worker{}
+	var table supervisor.Table
+	bySupervisor := map[int]*worker{}
+	for _, w := range workers {
+		if w.supervisor != 0 {
+			bySupervisor[w.supervisor] = w.worker
+		}
+	}
+	for _, c := range v.Cards {
+		for _, app := range c.apps {
+			if table == nil {
+				table = supervisor.Processes()
+			}
+			// A process that has exited stays its worker's for as long as it holds memory.
+			if p, exists := table[app.PID]; !exists || p.Dead {
+				owners[app.PID] = b.watch.owners[app.PID]
+				continue
+			}
+			for pid, steps := app.PID, 0; pid > 1 && steps < len(table) && owners[app.PID] == nil; pid, steps = table[pid].Parent, steps+1 {
+				owners[app.PID] = bySupervisor[pid]
+			}
+		}
+	}
+	b.watch.owners = owners
+	return table
+}
+
+// intruder is whatever keeps a card from being handed out.
+type intruder struct {
+	kind  wire.AlertKind
+	user  model.User
+	about string
+}
+
+// intrusion finds the use of a card that is not its holders'. It leaves out names of commands, which are private.
+func (b *Backend) intrusion(c card, holders []live, table supervisor.Table, settings model.Host) intruder {
+	found := intruder{kind: wire.AlertNotReleased}
+	var parts []string
+	for _, app := range c.apps {
+		owner := b.watch.owners[app.PID]
+		p, exists := table[app.PID]
+		exists = exists && !p.Dead
+		switch {
+		case slices.ContainsFunc(holders, func(w live) bool { return w.worker == owner }):
+		case b.proc.IsMPS(app.PID) && (len(holders) > 0 || model.Value(app.Memory, 0) <= settings.IdleGPUMemory):
+		case exists:
+			name := userName(app.PID)
+			found.kind, found.user = wire.AlertForeignProcess, cmp.Or(found.user, name)
+			parts = append(parts, fmt.Sprintf("process %d of %s, outside Allot", app.PID, name))
+		case owner != nil:
+			parts = append(parts, fmt.Sprintf("process %d, which has exited without freeing its memory", app.PID))
+		case len(holders) == 0:
+			// Inside a container the driver's process ids mean nothing, so a holder gets the benefit of the doubt.
+			found.kind = wire.AlertForeignProcess
+			parts = append(parts, fmt.Sprintf("process %d, which the server cannot see", app.PID))
+		}
+	}
+	if len(parts)+len(holders) == 0 && model.Value(c.Used, 0) > settings.IdleGPUMemory {
+		parts = append(parts, "something that holds more of its memory than host.idleGpuMemory, and is no listed process")
+	}
+	const mostNamed = 3
+	if len(parts) > mostNamed {
+		parts = append(parts[:mostNamed], fmt.Sprintf("%d more", len(parts)-mostNamed))
+	}
+	found.about = strings.Join(parts, "; ")
+	return found
+}
+
+func userName(pid int) model.User {
+	uid, ok := ownerOf(pid)
+	if !ok {
+		return "an unknown user"
+	}
+	id := strconv.FormatUint(uid, 10)
+	if account, err := user.LookupId(id); err == nil {
+		return model.User(account.Username)
+	}
+	return model.User("user " + id)
+}
+
+func (b *Backend) publishOccupants(now map[model.OccupantID]model.Occupant) {
+	before := b.watch.occupants
+	if b.watch.occupants = now; len(before)+len(now) == 0 || reflect.DeepEqual(before, now) {
+		return
+	}
+	b.loop.Post(func(t server.Turn) {
+		for _, id := range slices.Sorted(maps.Keys(now)) {
+			t.SetOccupant(t.Now, now[id])
+		}
+		for _, id := range slices.Sorted(maps.Keys(before)) {
+			if _, stays := now[id]; !stays {
+				t.RemoveOccupant(t.Now, id)
+			}
+		}
+	})
+}
+
+// releaseCards waits a while for the memory of a worker that has ended, and takes its slice away.
+// It returns what is wrong with its cards, if anything is.
+func (b *Backend) releaseCards(w *worker, state workerState) (fault string) {
+	if len(state.Cards) == 0 {
+		return ""
+	}
+	for deadline := time.Now().Add(b.releaseWait); ; {
+		b.inspect(b.ctx, time.Now())
+		if !b.holdsMemory(w) || time.Now().After(deadline) || !b.sleep(retryEvery) {
+			break
+		}
+	}
+	b.removeSlice(state.record)
+	for place, c := range b.machine.inventory().Cards {
+		if why, spoilt := c.trouble(); spoilt && slices.Contains(state.Cards, c.UUID) {
+			return faultMessage(place, why)
+		}
+	}
+	return ""
+}
+
+// holdsMemory reports whether a worker that has no processes may still have memory on its cards.
+func (b *Backend) holdsMemory(w *worker) bool {
+	b.watch.Lock()
+	defer b.watch.Unlock()
+	settings, workers := b.currentSetup().Host, b.liveWorkers()
+	for _, c := range b.machine.inventory().Cards {
+		holders := holdersOf(c, workers)
+		if !slices.ContainsFunc(holders, func(h live) bool { return h.worker == w }) {
+			continue
+		}
+		alone, explained := len(holders) == 1, false
+		for _, app := range c.apps {
+			_, exists := ownerOf(app.PID)
+			if b.watch.owners[app.PID] == w || (alone && !exists) {
+				return true
+			}
+			explained = explained || !b.proc.IsMPS(app.PID)
+		}
+		if alone && !explained && model.Value(c.Used, 0) > settings.IdleGPUMemory {
+			return true
+		}
+	}
+	return false
+}

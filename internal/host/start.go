@@ -1,0 +1,173 @@
+package host
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"allot.dev/allot/internal/host/cgroup"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+	"allot.dev/allot/internal/server"
+	"allot.dev/allot/internal/supervisor"
+	"allot.dev/allot/internal/wire"
+)
+
+// outfit is all that one worker is given.
+type outfit struct {
+	server.Job
+	record
+	rank       int
+	grace      model.Duration
+	checkpoint string
+	gpus       gpuGrant
+}
+
+// start prepares a worker and hands it to a supervisor. After an error it has not run.
+func (b *Backend) start(w *worker, state workerState) error {
+	job, setup := state.job, b.currentSetup()
+	if job.Launch == nil {
+		return errors.New("the job has no command")
+	}
+	user, err := userOf(job.Launch.Account)
+	if err != nil {
+		return err
+	}
+	queues, err := b.currentQueues()
+	if err != nil {
+		return err
+	}
+	if err := b.makeJobDir(job.JobRecord, user); err != nil {
+		return err
+	}
+	o := outfit{Job: job, record: state.record, rank: rankOf(job.Spec, w.ref.Slot), checkpoint: b.checkpointDir(job.JobRecord)}
+	o.Restarts, o.Warns = state.start.Restarts, job.Launch.SignalLead > 0
+	o.grace = model.Value(cmp.Or(job.Spec.Grace, queues[job.Spec.Queue].Grace), setup.Policy.Grace)
+	o.Discovered = len(setup.Nodes) == 0 && o.Placement.Node == b.machine.name
+	if o.gpus, err = b.grantGPUs(w, o.record, setup); err != nil {
+		return err
+	}
+	o.Cards, o.MPS = o.gpus.cards, o.gpus.mpsDir != ""
+	if o.Ports, err = b.takePorts(w, o.Restarts, portsNeeded(job.Spec)); err != nil {
+		return err
+	}
+	if o.Cgroup, err = b.cgroups.Create(queues.limited(job.Spec.Queue), filepath.Base(string(w.dir)), o.limits(setup.Host)); err != nil {
+		return fmt.Errorf("cannot set the worker's limits: %w", err)
+	}
+	b.change(w, func(s *workerState) { s.record = o.record })
+	spec, err := b.specOf(o, user, setup.Host)
+	if err != nil {
+		return err
+	}
+	if err := o.write(w.dir); err != nil {
+		return err
+	}
+	return w.dir.Start(spec)
+}
+
+// userOf returns whom a worker must become, which is nobody if the server is that user already.
+func userOf(account wire.Account) (*supervisor.User, error) {
+	switch self := os.Geteuid(); {
+	case int(account.UID) == self:
+		return nil, nil
+	case self != 0:
+		return nil, fmt.Errorf("the job is user %d's, and the server no longer runs as root", account.UID)
+	}
+	return &supervisor.User{UID: account.UID, GID: account.GID, Groups: account.Groups}, nil
+}
+
+// rankOf counts through the job's groups from 0.
+func rankOf(spec model.JobSpec, slot model.Slot) int {
+	rank := slot.Index
+	for _, group := range spec.Groups[:min(slot.Group, len(spec.Groups))] {
+		rank += group.Count
+	}
+	return rank
+}
+
+func (o outfit) limits(settings model.Host) cgroup.Limits {
+	booked := o.Placement.Resources
+	limits := cgroup.Limits{CPU: booked[resource.CPU], Memory: booked[resource.Memory], Processes: settings.MaxProcesses, Rates: ratesOf(booked), Deny: o.gpus.deny}
+	if o.Discovered && o.Placement.NUMA != nil {
+		limits.CPUs = zoneCPUs(*o.Placement.NUMA)
+	}
+	return limits
+}
+
+func (b *Backend) specOf(o outfit, user *supervisor.User, settings model.Host) (supervisor.Spec, error) {
+	launch := o.Launch
+	notice, err := noticeOf(launch)
+	if err != nil {
+		return supervisor.Spec{}, err
+	}
+	spec := supervisor.Spec{
+		Command: launch.Command, Dir: cmp.Or(launch.Dir, launch.Account.Home, "/"), Env: o.environment(), Umask: launch.Umask, User: user,
+		Stdout: o.expand(launch.Stdout), Stderr: o.expand(launch.Stderr), Notice: notice, Lead: launch.SignalLead.Std(), Cgroup: o.Cgroup,
+		Log: supervisor.Log{Path: b.logPath(o.JobRecord, o.rank), Keep: int64(settings.MaxLogSize), LeaveFree: int64(settings.MinFreeDisk / 2)},
+	}
+	if launch.Terminal != nil && o.rank == 0 {
+		spec.Terminal = (*supervisor.Size)(launch.Terminal)
+	}
+	shared := []string{spec.Dir, o.checkpoint}
+	if launch.Script != "" {
+		path, err := b.writeScript(o.Job, o.rank, user)
+		if err != nil {
+			return spec, err
+		}
+		spec.Command, shared = slices.Concat(interpreterOf(launch.Script), []string{path}, launch.Command), append(shared, path)
+	}
+	if launch.Image != "" {
+		err = o.contain(&spec, shared, settings.Containers)
+	}
+	return spec, err
+}
+
+func noticeOf(launch *wire.Launch) (syscall.Signal, error) {
+	name := cmp.Or(launch.Signal, "TERM")
+	if !slices.Contains(wire.Signals, name) {
+		return 0, fmt.Errorf("%q cannot be a job's notice; choose one of %v", name, wire.Signals)
+	}
+	return unix.SignalNum("SIG" + string(name)), nil
+}
+
+// interpreterOf reads a #! line as the kernel does, which would refuse to on a disk mounted noexec.
+func interpreterOf(script string) []string {
+	line, _, _ := strings.Cut(script, "\n")
+	line, marked := strings.CutPrefix(line, "#!")
+	if line = strings.TrimSpace(line); !marked || line == "" {
+		return []string{"/bin/sh"}
+	}
+	if at := strings.IndexAny(line, " \t"); at >= 0 {
+		return []string{line[:at], strings.TrimSpace(line[at:])}
+	}
+	return []string{line}
+}
+
+var placeholder = regexp.MustCompile(`%(\d{0,2})([%jJxAautnN])`)
+
+// expand fills in the name of an output file. A width pads a number with zeros.
+func (o outfit) expand(pattern string) string {
+	array := model.Value(o.Spec.Array, model.ArraySlot{ID: o.Spec.ID})
+	values := map[string]string{
+		"%": "%", "j": string(o.Spec.ID), "J": string(o.Spec.ID), "x": o.Spec.Name, "A": string(array.ID), "a": strconv.Itoa(array.Index),
+		"u": string(o.Spec.User), "t": strconv.Itoa(o.rank), "n": strconv.Itoa(o.rank), "N": string(o.Placement.Node),
+	}
+	return placeholder.ReplaceAllStringFunc(pattern, func(found string) string {
+		match := placeholder.FindStringSubmatch(found)
+		value := values[match[2]]
+		width, _ := strconv.Atoi(match[1])
+		if _, err := strconv.Atoi(value); err == nil {
+			return strings.Repeat("0", max(width-len(value), 0)) + value
+		}
+		return value
+	})
+}

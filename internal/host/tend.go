@@ -1,0 +1,212 @@
+package host
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+	"allot.dev/allot/internal/server"
+	"allot.dev/allot/internal/supervisor"
+)
+
+// tend starts the worker if it must, follows it to its end, reports that, and clears its directory away
+// once the server has recorded it.
+func (b *Backend) tend(w *worker) {
+	status, open := b.run(w)
+	if !open {
+		return
+	}
+	report, open := b.conclude(w, status)
+	if !open {
+		return
+	}
+	answered := -1
+	b.change(w, func(s *workerState) {
+		if s.released = true; s.dropped {
+			b.loop.Post(func(t server.Turn) { t.RemoveOccupant(t.Now, model.OccupantID(w.dir)) })
+		}
+	})
+	if state := b.stateOf(w); len(state.Cards) > 0 {
+		b.review() // A card whose memory is not free must be an occupant before the engine hears of the exit.
+	}
+	for {
+		state := b.stateOf(w)
+		if !state.dropped && state.orders != answered {
+			b.report(w, report)
+		}
+		if answered < 0 {
+			close(w.gone)
+		}
+		if answered = state.orders; state.dropped {
+			break
+		}
+		select {
+		case <-w.wake:
+		case <-b.ctx.Done():
+			if !b.stateOf(w).dropped {
+				return
+			}
+		}
+	}
+	if err := os.RemoveAll(string(w.dir)); err != nil {
+		b.log.Warn("cannot remove a worker's directory", "error", err)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.workers[w.ref.Job] = slices.DeleteFunc(b.workers[w.ref.Job], func(other *worker) bool { return other == w }); len(b.workers[w.ref.Job]) == 0 {
+		delete(b.workers, w.ref.Job)
+	}
+}
+
+func (b *Backend) report(w *worker, report model.Report) {
+	report.Worker = w.ref
+	b.loop.Post(func(t server.Turn) { t.Report(t.Now, report) })
+}
+
+// run returns the worker's final status, unless the back end is closed first.
+func (b *Backend) run(w *worker) (status supervisor.Status, open bool) {
+	for tried := false; ; {
+		status, err := b.follow(w)
+		state := b.stateOf(w)
+		switch {
+		case err != nil:
+			return status, false
+		case status.Phase.Over():
+			return status, true
+		case state.confirmed:
+			return supervisor.Status{Phase: supervisor.Vanished, Boot: "unknown"}, true
+		case state.stop != nil:
+			_ = w.dir.Stop(*state.stop) // Only this goroutine could start it, so an error changes nothing.
+			return supervisor.Status{Phase: supervisor.Ended, Code: 1, Message: "stopped before it started", Lost: state.stop.Lost}, true
+		case tried:
+			return supervisor.Status{Phase: supervisor.Refused, Message: "its supervisor exited before it began"}, true
+		case state.start != nil && !b.awaitsPredecessor(w):
+			tried = true
+			if err := b.start(w, state); err != nil && b.ctx.Err() == nil {
+				b.log.Warn("cannot start a worker", "job", w.ref.Job, "error", err)
+				return supervisor.Status{Phase: supervisor.Refused, Message: err.Error()}, true
+			}
+			continue
+		}
+		select {
+		case <-w.wake:
+		case <-time.After(retryEvery):
+		case <-b.ctx.Done():
+			return status, false
+		}
+	}
+}
+
+// retryEvery separates the tries of something that no event announces.
+const retryEvery = 200 * time.Millisecond
+
+// awaitsPredecessor reports whether an earlier run of the job, which the engine has given up, still has processes.
+func (b *Backend) awaitsPredecessor(w *worker) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.ContainsFunc(b.workers[w.ref.Job], func(other *worker) bool { return other.dropped && !other.released })
+}
+
+// follow passes orders on to the supervisor, if there is one, until it is done.
+func (b *Backend) follow(w *worker) (supervisor.Status, error) {
+	if status, err := w.dir.Status(); err == nil && (status.Phase.Over() || status.Phase == supervisor.Unstarted) {
+		return status, b.ctx.Err()
+	}
+	var status supervisor.Status
+	var err error
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		status, err = w.dir.Wait(b.ctx, func(seen supervisor.Status) {
+			b.change(w, func(s *workerState) { s.supervisor = seen.Supervisor })
+			b.report(w, model.Report{Outcome: model.Started})
+		})
+	}()
+	var told instructions
+	for {
+		var retry <-chan time.Time
+		if err := told.bringUpToDate(w.dir, b.stateOf(w)); err != nil {
+			retry = time.After(retryEvery)
+		}
+		select {
+		case <-ended:
+			return status, err
+		case <-w.wake:
+			// A Start that is sent again gets its answer again.
+			if state := b.stateOf(w); state.supervisor != 0 && state.stop == nil && state.orders > 1 {
+				b.report(w, model.Report{Outcome: model.Started})
+			}
+		case <-retry:
+		}
+	}
+}
+
+// instructions are what a supervisor has been told.
+type instructions struct {
+	stop     *supervisor.Stop
+	limit    time.Time
+	hasLimit bool
+}
+
+func (told *instructions) bringUpToDate(dir supervisor.Dir, state workerState) error {
+	if state.stop != told.stop {
+		if err := dir.Stop(*state.stop); err != nil {
+			return err
+		}
+		told.stop = state.stop
+	}
+	var limit time.Time
+	if allowed := state.job.Spec.TimeLimit; allowed > 0 && allowed != model.Forever {
+		limit = state.job.Started.Add(allowed).Clock()
+	}
+	if state.Warns && (!told.hasLimit || !limit.Equal(told.limit)) {
+		if err := dir.SetLimit(limit); err != nil {
+			return err
+		}
+		told.limit, told.hasLimit = limit, true
+	}
+	return nil
+}
+
+// conclude frees all that the worker held, and says what became of it.
+func (b *Backend) conclude(w *worker, status supervisor.Status) (report model.Report, open bool) {
+	state := b.stateOf(w)
+	if status.Phase == supervisor.Vanished && w.dir.Sweep(b.ctx, status, state.Cgroup) != nil {
+		return report, false
+	}
+	state.Cgroup.Remove()
+	b.change(w, func(s *workerState) { s.supervisor = 0 })
+	fault := b.releaseCards(w, state)
+	if b.ctx.Err() != nil {
+		return report, false
+	}
+	if status.Main.PID != 0 && status.Phase != supervisor.Refused && !state.confirmed && !state.dropped {
+		b.report(w, model.Report{Outcome: model.Started})
+	}
+	lost := func(why string) model.Report { return model.Report{Outcome: model.WorkerLost, Message: why} }
+	switch {
+	case status.Phase == supervisor.Refused:
+		return model.Report{Outcome: model.StartRefused, Message: status.Message}, true
+	case status.Phase == supervisor.Vanished && status.Boot == supervisor.BootID():
+		return lost("its supervisor was killed"), true
+	case status.Phase == supervisor.Vanished:
+		return lost("the machine was restarted"), true
+	case status.Lost != "":
+		return lost(status.Lost), true
+	case status.Code != 0 && fault != "":
+		return lost(fault), true
+	case status.Code != 0 && status.OOMKills > 0:
+		status.Message = outOfMemory(state.Placement.Resources[resource.Memory])
+	}
+	return model.Report{Outcome: model.Exited, ExitCode: status.Code, Message: status.Message}, true
+}
+
+func outOfMemory(limit resource.Amount) string {
+	if limit == 0 {
+		return "out of memory: the machine ran out, and the kernel killed it; book what it needs with --memory"
+	}
+	return fmt.Sprintf("out of memory: the kernel killed it; it had booked %s, so ask for more with --memory", resource.Round(resource.Memory, limit))
+}

@@ -1,0 +1,136 @@
+package host
+
+import (
+	"slices"
+	"time"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/server"
+	"allot.dev/allot/internal/supervisor"
+)
+
+// worker is one run of one worker, from its first action until its end is recorded. One goroutine, tend,
+// does all that is done for it.
+type worker struct {
+	ref model.WorkerRef
+	dir supervisor.Dir
+	// wake says that the state has changed, and gone is closed when the worker holds nothing any more.
+	wake, gone chan struct{}
+	// workerState is guarded by Backend.mu.
+	workerState
+}
+
+type workerState struct {
+	record
+	job server.Job
+	// start and stop are the orders so far, and orders counts them, repeated ones too.
+	start  *model.Action
+	stop   *supervisor.Stop
+	orders int
+	// confirmed says that the engine had been told of the start before this server began.
+	confirmed bool
+	// dropped workers are no longer in their job's record.
+	dropped bool
+	// supervisor is its process id while the worker has processes.
+	supervisor int
+	// released workers have given their room back.
+	released bool
+}
+
+func (b *Backend) worker(ref model.WorkerRef) *worker {
+	workers := b.workers[ref.Job]
+	if at := slices.IndexFunc(workers, func(w *worker) bool { return w.ref == ref && !w.dropped }); at >= 0 {
+		return workers[at]
+	}
+	return nil
+}
+
+func (b *Backend) addWorker(job server.Job, ref model.WorkerRef, placement model.Placement) *worker {
+	w := &worker{ref: ref, dir: b.workerDir(job.JobRecord, ref), wake: make(chan struct{}, 1), gone: make(chan struct{})}
+	w.job, w.record = job, record{Ref: ref, Placement: placement}
+	b.workers[ref.Job] = append(b.workers[ref.Job], w)
+	return w
+}
+
+func (b *Backend) stateOf(w *worker) workerState {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return w.workerState
+}
+
+func (b *Backend) change(w *worker, change func(*workerState)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change(&w.workerState)
+}
+
+// live is a worker that holds room, as it was at one moment.
+type live struct {
+	worker *worker
+	workerState
+}
+
+func (b *Backend) liveWorkers() (all []live) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, workers := range b.workers {
+		for _, w := range workers {
+			if !w.released {
+				all = append(all, live{w, w.workerState})
+			}
+		}
+	}
+	return all
+}
+
+func (w *worker) order(action model.Action) {
+	if action.Verb == model.Start {
+		w.start = &action
+		w.orders++
+		signal(w.wake)
+		return
+	}
+	w.halt(supervisor.Stop{KillAt: clock(action.KillAt), HangUp: action.Cause == model.CauseCancel})
+}
+
+// halt orders a stop. The first reason and the earliest deadline hold.
+func (w *worker) halt(stop supervisor.Stop) {
+	if earlier := w.stop; earlier != nil {
+		stop.Lost = earlier.Lost
+		if earlier.KillAt.Before(stop.KillAt) {
+			stop.KillAt = earlier.KillAt
+		}
+	}
+	w.stop = &stop
+	w.orders++
+	signal(w.wake)
+}
+
+// clock converts t, with a century for never.
+func clock(t model.Time) time.Time {
+	return min(t, model.TimeOf(time.Now().AddDate(100, 0, 0))).Clock()
+}
+
+func (w *worker) update(job server.Job) {
+	if !w.dropped {
+		w.job = job
+		signal(w.wake)
+	}
+}
+
+// drop lets go of a worker. One that still runs, as on a node that was taken out of the configuration,
+// is stopped, and is an occupant until it is gone.
+func (b *Backend) drop(w *worker) {
+	if w.dropped {
+		return
+	}
+	w.dropped = true
+	signal(w.wake)
+	if !w.released {
+		w.halt(supervisor.Stop{KillAt: clock(model.TimeOf(time.Now()).Add(b.setup.Policy.Grace))})
+		occupant := model.Occupant{ID: model.OccupantID(w.dir), Placement: w.Placement, About: "a worker that is being stopped"}
+		if occupant.Placement.Node != "" {
+			b.loop.Post(func(t server.Turn) { t.SetOccupant(t.Now, occupant) })
+		}
+	}
+}

@@ -1,0 +1,195 @@
+package supervisor
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// The launcher is the step between the supervisor and the command. It joins the cgroup, becomes the user,
+// opens what the user named, and replaces itself with the command.
+
+// launchFD carries the spec in and a failure out. It closes in silence when the command starts.
+const launchFD = 3
+
+const defaultPath = "/usr/local/bin:/usr/bin:/bin"
+
+// failure is why a command did not start. A Code of zero says that the fault is not the job's.
+type failure struct {
+	Code    int    `json:"code"`
+	Message string `json:"message"`
+}
+
+// child is a launcher that has been started. Each channel fires once.
+type child struct {
+	pid      int
+	launched chan *failure
+	exit     chan syscall.WaitStatus
+	// childless is closed when the supervisor has no child left.
+	childless chan struct{}
+}
+
+func spawn(spec Spec, output *os.File) (*child, error) {
+	self, err := executable()
+	if err != nil {
+		return nil, err
+	}
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socketpair", err)
+	}
+	syscall.CloseOnExec(pair[0])
+	syscall.CloseOnExec(pair[1])
+	defer syscall.Close(pair[1])
+	line := os.NewFile(uintptr(pair[0]), "launcher")
+
+	attr := &syscall.ProcAttr{
+		Env: helperEnv, Files: []uintptr{null.Fd(), output.Fd(), output.Fd(), uintptr(pair[1])},
+		Sys: &syscall.SysProcAttr{Setsid: true},
+	}
+	if spec.Terminal != nil {
+		attr.Files[0], attr.Sys.Setctty = output.Fd(), true
+	}
+	pid, joined, err := spec.Cgroup.forkExec(self, []string{launcherName}, attr)
+	if err != nil {
+		_ = line.Close()
+		return nil, fmt.Errorf("cannot start a process: %w", err)
+	}
+	if joined {
+		spec.Cgroup = Cgroup{}
+	}
+	c := &child{pid: pid, launched: make(chan *failure, 1), exit: make(chan syscall.WaitStatus, 1), childless: make(chan struct{})}
+	go func() {
+		defer line.Close()
+		var f *failure
+		_ = json.NewEncoder(line).Encode(spec)
+		_ = json.NewDecoder(line).Decode(&f)
+		c.launched <- f
+	}()
+	go c.reap()
+	return c, nil
+}
+
+// reap collects every child, adopted ones too.
+func (c *child) reap() {
+	defer close(c.childless)
+	for exit := c.exit; ; {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, 0, nil)
+		switch {
+		case errors.Is(err, syscall.ECHILD):
+			return
+		case err == nil && pid == c.pid && exit != nil:
+			exit <- status
+			exit = nil
+		}
+	}
+}
+
+// launch returns only if the command could not be started.
+func launch() int {
+	syscall.CloseOnExec(launchFD)
+	line := os.NewFile(launchFD, "supervisor")
+	var spec Spec
+	if json.NewDecoder(line).Decode(&spec) != nil {
+		return 1
+	}
+	_ = json.NewEncoder(line).Encode(spec.replaceProcess())
+	return 1
+}
+
+func (s Spec) replaceProcess() failure {
+	if err := s.Cgroup.join(); err != nil {
+		return failure{0, fmt.Sprintf("cannot join the worker's cgroup: %v", err)}
+	}
+	if err := s.User.become(); err != nil {
+		return failure{codeCannotRun, fmt.Sprintf("cannot become user %d: %v", s.User.UID, err)}
+	}
+	if s.Umask != nil {
+		syscall.Umask(*s.Umask)
+	}
+	if err := syscall.Chdir(s.Dir); err != nil {
+		return failure{codeCannotRun, fmt.Sprintf("cannot enter the directory %q: %v; submit from one that you can reach on the server", s.Dir, err)}
+	}
+	for i, path := range []string{s.Stdout, cmp.Or(s.Stderr, s.Stdout)} {
+		if err := redirect(syscall.Stdout+i, path); err != nil {
+			return failure{codeCannotRun, fmt.Sprintf("cannot write the output to %q: %v", path, err)}
+		}
+	}
+	if len(s.Command) == 0 {
+		return failure{codeNotFound, "the job has no command"}
+	}
+	err := execute(s.Command, s.Env)
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
+		return failure{codeNotFound, fmt.Sprintf("cannot run %q: not found in the job's PATH", s.Command[0])}
+	case errors.Is(err, fs.ErrNotExist):
+		return failure{codeNotFound, fmt.Sprintf("cannot run %q: there is no such file, or no interpreter for its #! line", s.Command[0])}
+	}
+	return failure{codeCannotRun, fmt.Sprintf("cannot run %q: %v", s.Command[0], err)}
+}
+
+func (u *User) become() error {
+	if u == nil {
+		return nil
+	}
+	groups := make([]int, len(u.Groups))
+	for i, group := range u.Groups {
+		groups[i] = int(group)
+	}
+	if err := syscall.Setgroups(groups); err != nil {
+		return err
+	}
+	if err := syscall.Setgid(int(u.GID)); err != nil {
+		return err
+	}
+	return syscall.Setuid(int(u.UID))
+}
+
+// redirect appends, so that a job that restarts keeps its earlier output.
+func redirect(fd int, path string) error {
+	if path == "" {
+		return nil
+	}
+	file, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_APPEND|syscall.O_CLOEXEC, 0o666)
+	if err != nil {
+		return err
+	}
+	return unix.Dup2(file, fd)
+}
+
+// execute finds the program as a shell would. It returns only an error.
+func execute(command, env []string) error {
+	path := command[0]
+	if !strings.Contains(path, "/") {
+		search := defaultPath
+		for _, pair := range env {
+			if value, ok := strings.CutPrefix(pair, "PATH="); ok {
+				search = value
+			}
+		}
+		_ = os.Setenv("PATH", search)
+		var err error
+		if path, err = exec.LookPath(path); err != nil && !errors.Is(err, exec.ErrDot) {
+			return exec.ErrNotFound
+		}
+	}
+	err := syscall.Exec(path, command, env)
+	if errors.Is(err, syscall.ENOEXEC) {
+		return syscall.Exec("/bin/sh", append([]string{"sh", path}, command[1:]...), env)
+	}
+	return err
+}

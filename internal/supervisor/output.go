@@ -1,0 +1,92 @@
+package supervisor
+
+import (
+	"errors"
+	"os"
+	"time"
+)
+
+// drainTime bounds the wait for the end of the output, whose pipe a process outside the worker may hold.
+const drainTime = 2 * time.Second
+
+// output carries what the worker writes to its log and to attached clients. The worker never writes
+// to the log itself, so a full disk cannot fail it.
+type output struct {
+	// near is read here, and far is given to the worker.
+	near, far *os.File
+	log       *logWriter
+	terminal  *terminal
+	drained   chan struct{}
+}
+
+func openOutput(spec Spec) (*output, error) {
+	log, err := openLogWriter(spec.Log)
+	if err != nil {
+		return nil, err
+	}
+	o := &output{log: log, drained: make(chan struct{})}
+	if spec.Terminal == nil {
+		o.near, o.far, err = os.Pipe()
+	} else if o.terminal, o.far, err = openTerminal(*spec.Terminal); err == nil {
+		o.near = o.terminal.master
+	}
+	if err == nil && spec.User != nil {
+		// Otherwise the user could not open /dev/stdout or the terminal's device.
+		err = errors.Join(o.far.Chown(int(spec.User.UID), -1), o.far.Chmod(0o600))
+	}
+	return o, err
+}
+
+// begin starts copying, once the worker has its end.
+func (o *output) begin() {
+	_ = o.far.Close()
+	go func() {
+		defer close(o.drained)
+		for buffer := make([]byte, 64<<10); ; {
+			n, err := o.near.Read(buffer)
+			if err != nil {
+				return
+			}
+			o.write(buffer[:n])
+		}
+	}()
+}
+
+func (o *output) write(data []byte) {
+	o.log.write(data)
+	if o.terminal != nil {
+		o.terminal.show(data)
+	}
+}
+
+// drain waits until all that the worker wrote has been passed on.
+func (o *output) drain() {
+	select {
+	case <-o.drained:
+	case <-time.After(drainTime):
+	}
+}
+
+// note adds a line of Allot's own.
+func (o *output) note(text string) {
+	end := "\n"
+	if o.terminal != nil {
+		end = "\r\n"
+	}
+	o.write([]byte("allot: " + text + end))
+}
+
+func (o *output) close() {
+	o.log.flush()
+	if o.terminal != nil {
+		o.terminal.close()
+	}
+}
+
+// foreground returns the process group that has the terminal, or zero.
+func (o *output) foreground() int {
+	if o.terminal == nil {
+		return 0
+	}
+	return o.terminal.foreground()
+}

@@ -1,0 +1,148 @@
+package supervisor
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+)
+
+// Identity tells a process from a later one with the same id, within one boot.
+type Identity struct {
+	PID   int    `json:"pid"`
+	Birth uint64 `json:"birth"`
+}
+
+// Process is one row of the machine's process table.
+type Process struct {
+	Identity
+	Parent, Group, Session int
+	// CPU is its own time, and ChildCPU that of the children it has reaped. Memory is resident bytes.
+	// All are zero where the system does not tell.
+	CPU, ChildCPU time.Duration
+	Memory        int64
+	// Dead processes only wait to be reaped.
+	Dead bool
+}
+
+// Table is the machine's processes by id.
+type Table map[int]Process
+
+// Select returns the living processes that match, and all their descendants.
+func (t Table) Select(match func(Process) bool) []Process {
+	var selected []Process
+	known := make(map[int]bool, len(t))
+	var within func(pid int) bool
+	within = func(pid int) bool {
+		if answer, ok := known[pid]; ok {
+			return answer
+		}
+		known[pid] = false // The table is not read in one instant, so it may have a cycle.
+		p, ok := t[pid]
+		known[pid] = ok && (match(p) || within(p.Parent))
+		return known[pid]
+	}
+	for pid, p := range t {
+		if within(pid) && !p.Dead {
+			selected = append(selected, p)
+		}
+	}
+	return selected
+}
+
+// Descendants returns the living processes beneath one.
+func (t Table) Descendants(pid int) []Process {
+	return t.Select(func(p Process) bool { return p.Parent == pid })
+}
+
+// family is the processes of the worker. Where the supervisor adopts orphans they are just its
+// descendants. Elsewhere they are the command's session, and whatever was once seen to descend from it.
+type family struct {
+	self, session int
+	seen          map[Identity]bool
+}
+
+func newFamily(main int) *family { return &family{self: os.Getpid(), session: main} }
+
+func (f *family) members() []Process {
+	if adoptsOrphans {
+		return Processes().Descendants(f.self)
+	}
+	members := Processes().Select(func(p Process) bool { return p.Session == f.session || f.seen[p.Identity] })
+	f.seen = map[Identity]bool{}
+	for _, p := range members {
+		f.seen[p.Identity] = true
+	}
+	return members
+}
+
+// watch keeps track of the members where that takes looking, and returns how soon to look again.
+func (f *family) watch() time.Duration {
+	if adoptsOrphans {
+		return time.Hour
+	}
+	f.members()
+	return time.Second
+}
+
+// lingers reports whether there are members although the supervisor has no children.
+func (f *family) lingers() bool { return !adoptsOrphans && len(f.members()) > 0 }
+
+// orphanedGroups returns the process groups of the members whose parents are gone.
+func (f *family) orphanedGroups() (groups []int) {
+	for _, p := range f.members() {
+		if p.Parent == f.self || p.Parent == 1 {
+			groups = append(groups, p.Group)
+		}
+	}
+	return groups
+}
+
+func (f *family) kill() {
+	for _, p := range f.members() {
+		// Killing the group too catches what has forked since the look.
+		if p.Group > 1 && p.Group != f.self {
+			_ = syscall.Kill(-p.Group, syscall.SIGKILL)
+		}
+		_ = syscall.Kill(p.PID, syscall.SIGKILL)
+	}
+}
+
+// MarkerName is the variable by which a worker's processes are known once its supervisor is gone.
+const MarkerName = "ALLOT_RUN_ID"
+
+func (d Dir) marker() string {
+	sum := sha256.Sum256([]byte(d))
+	return fmt.Sprintf("%s=%x", MarkerName, sum[:8])
+}
+
+// Sweep kills what is left of a Vanished worker, and returns when it is gone.
+func (d Dir) Sweep(ctx context.Context, status Status, cgroup Cgroup) error {
+	if status.Boot != "" && status.Boot != BootID() {
+		return nil
+	}
+	marker, self := d.marker(), os.Getpid()
+	seen := map[Identity]bool{status.Main: true}
+	for {
+		inside := cgroup.members()
+		left := Processes().Select(func(p Process) bool {
+			return p.PID > 1 && p.PID != self && (seen[p.Identity] || inside[p.PID] || hasVariable(p.PID, marker))
+		})
+		if len(left) == 0 {
+			cgroup.Remove()
+			return nil
+		}
+		cgroup.kill()
+		for _, p := range left {
+			seen[p.Identity] = true
+			_ = syscall.Kill(p.PID, syscall.SIGKILL)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(scanEvery):
+		}
+	}
+}

@@ -1,0 +1,139 @@
+// Package supervisor runs one worker in a detached process that outlives the server.
+//
+// The supervisor owns the worker's output, its kill deadline and its exit status. All that a server needs to
+// find it again is its Dir. The status file there is locked for as long as the supervisor lives, and is
+// written before the command starts and after its last process is gone, so no command can run twice.
+//
+// Every program that imports this package can serve as the supervisor: see init. A server meets supervisors
+// of older releases, so the JSON forms here only ever gain fields.
+package supervisor
+
+import (
+	"syscall"
+	"time"
+)
+
+// Spec is what to run. It reaches the supervisor through a pipe, so the environment is never on disk.
+type Spec struct {
+	Command []string `json:"command"`
+	Dir     string   `json:"dir"`
+	Env     []string `json:"env"`
+	Umask   *int     `json:"umask,omitempty"`
+	// User is nil to stay who we are. Dir, Command, Stdout and Stderr are only ever opened as this user.
+	User *User `json:"user,omitempty"`
+	// Stdout and Stderr name files that take the output in place of the log. Stderr follows Stdout.
+	Stdout   string `json:"stdout,omitempty"`
+	Stderr   string `json:"stderr,omitempty"`
+	Log      Log    `json:"log"`
+	Terminal *Size  `json:"terminal,omitempty"`
+	// Notice is the signal before a kill. With a Lead it also comes that long before the time limit.
+	Notice syscall.Signal `json:"notice"`
+	Lead   time.Duration  `json:"lead,omitempty"`
+	Cgroup Cgroup         `json:"cgroup,omitzero"`
+	// Cleanup is run as the user if processes had to be killed, for what those would have cleared away.
+	Cleanup []string `json:"cleanup,omitempty"`
+}
+
+// User is an identity of the operating system.
+type User struct {
+	UID    uint32   `json:"uid"`
+	GID    uint32   `json:"gid"`
+	Groups []uint32 `json:"groups,omitempty"`
+}
+
+// Log is the file that output is appended to.
+type Log struct {
+	Path string `json:"path"`
+	// Keep is how many of the latest bytes are kept; zero keeps all.
+	Keep int64 `json:"keep,omitempty"`
+	// LeaveFree is the room on the disk, in bytes, that the log does not take.
+	LeaveFree int64 `json:"leaveFree,omitempty"`
+}
+
+// Size is the size of a terminal, in characters.
+type Size struct {
+	Rows    uint16 `json:"rows"`
+	Columns uint16 `json:"columns"`
+}
+
+// Cgroup is a control group that exists already, with its limits set.
+type Cgroup struct {
+	// Dirs has one directory for each hierarchy.
+	Dirs    []string `json:"dirs,omitempty"`
+	Unified bool     `json:"unified,omitempty"`
+	// Shared is the one of Dirs, if any, that other workers are in too.
+	Shared string `json:"shared,omitempty"`
+	// Scaffold is removed with Dirs, in this order, as far as it is empty by then.
+	Scaffold []string `json:"scaffold,omitempty"`
+	// OOMFile has the count of out-of-memory kills.
+	OOMFile string `json:"oomFile,omitempty"`
+}
+
+// Phase is how far a worker has come.
+type Phase string
+
+// The phases of a worker.
+const (
+	// Unstarted workers have never run, and may yet.
+	Unstarted Phase = ""
+	Starting  Phase = "starting"
+	Running   Phase = "running"
+	// Ended workers have no process left.
+	Ended Phase = "ended"
+	// Refused workers never ran, through no fault of their own, and never will.
+	Refused Phase = "refused"
+	// Vanished workers have lost their supervisor, to a reboot or a kill. Processes may remain: see Sweep.
+	Vanished Phase = "vanished"
+)
+
+// Over reports whether p is final.
+func (p Phase) Over() bool { return p == Ended || p == Refused || p == Vanished }
+
+// Status is what is known of a worker.
+type Status struct {
+	Phase Phase  `json:"phase"`
+	Boot  string `json:"boot,omitempty"`
+	// Supervisor is the ancestor of all the worker's processes, and Main the first of them.
+	Supervisor int      `json:"supervisor,omitempty"`
+	Main       Identity `json:"main,omitzero"`
+	// Code is the exit status, or 128 plus the signal, as in a shell.
+	Code    int    `json:"code,omitempty"`
+	Message string `json:"message,omitempty"`
+	// OOMKills counts the processes that the kernel killed for lack of memory.
+	OOMKills int `json:"oomKills,omitempty"`
+	// Lost says why the worker was stopped through no fault of its own.
+	Lost string `json:"lost,omitempty"`
+}
+
+// Stop tells a worker to go.
+type Stop struct {
+	// KillAt ends the grace. Of several, the earliest holds.
+	KillAt time.Time `json:"killAt"`
+	// Lost becomes Status.Lost.
+	Lost string `json:"lost,omitempty"`
+	// HangUp adds SIGHUP for a worker with a terminal, because an interactive shell ignores the notice.
+	HangUp bool `json:"hangUp,omitempty"`
+}
+
+// request is one line from a client. The first line says what the connection is for.
+type request struct {
+	Watch  bool       `json:"watch,omitempty"`
+	Stop   *Stop      `json:"stop,omitempty"`
+	Limit  *time.Time `json:"limit,omitempty"`
+	Attach bool       `json:"attach,omitempty"`
+	Input  []byte     `json:"input,omitempty"`
+	Resize *Size      `json:"resize,omitempty"`
+}
+
+// reply is one line from the supervisor.
+type reply struct {
+	Status *Status `json:"status,omitempty"`
+	Output []byte  `json:"output,omitempty"`
+}
+
+// The exit codes of a command that cannot be run, as in a shell, and the base of those of signals.
+const (
+	codeCannotRun = 126
+	codeNotFound  = 127
+	codeSignal    = 128
+)

@@ -1,0 +1,312 @@
+package supervisor
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// trial is one worker in a directory of its own, with a path too long for a socket's address.
+type trial struct {
+	testing.TB
+	Dir
+	spec Spec
+}
+
+func newTrial(t testing.TB, script string) *trial {
+	work := t.TempDir()
+	tr := &trial{TB: t, Dir: Dir(filepath.Join(work, strings.Repeat("d", 120))), spec: Spec{
+		Command: []string{"sh", "-c", script}, Dir: work, Env: []string{"PATH=" + os.Getenv("PATH")},
+		Log: Log{Path: filepath.Join(work, "log")}, Notice: syscall.SIGTERM,
+	}}
+	t.Cleanup(func() {
+		_ = tr.Stop(Stop{KillAt: time.Now()})
+		_ = tr.Sweep(context.Background(), tr.end(), Cgroup{})
+	})
+	return tr
+}
+
+func (tr *trial) must(err error) {
+	tr.Helper()
+	if err != nil {
+		tr.Fatal(err)
+	}
+}
+
+func (tr *trial) start() *trial {
+	tr.Helper()
+	tr.must(tr.Start(tr.spec))
+	return tr
+}
+
+func (tr *trial) end() Status {
+	tr.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	status, err := tr.Wait(ctx, func(Status) {})
+	tr.must(err)
+	return status
+}
+
+func (tr *trial) log() string {
+	data, _ := os.ReadFile(tr.spec.Log.Path)
+	return string(data)
+}
+
+func (tr *trial) await(text string) {
+	tr.Helper()
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(tr.log(), text); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			tr.Fatalf("no %q in the log: %q", text, tr.log())
+		}
+	}
+}
+
+// wantGone checks the processes whose ids the script has written to the file pids.
+func (tr *trial) wantGone(count int) {
+	tr.Helper()
+	data, _ := os.ReadFile(filepath.Join(tr.spec.Dir, "pids"))
+	pids, table := strings.Fields(string(data)), Processes()
+	if len(pids) != count {
+		tr.Fatalf("the script wrote %v, want %d ids", pids, count)
+	}
+	for _, text := range pids {
+		pid, _ := strconv.Atoi(text)
+		if p, ok := table[pid]; ok && !p.Dead {
+			tr.Errorf("process %d is left", pid)
+		}
+	}
+}
+
+func needLinux(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs Linux")
+	}
+}
+
+var later = time.Now().Add(time.Hour)
+
+func TestOutputAndStatusOutlastTheWorker(t *testing.T) {
+	tr := newTrial(t, `echo "$GREETING from $(basename "$PWD")"; umask >/dev/stderr; echo "[$GOMAXPROCS]"; exit 3`)
+	tr.spec.Env, tr.spec.Umask = append(tr.spec.Env, "GREETING=hello"), new(0o027)
+	if status := tr.start().end(); status.Phase != Ended || status.Code != 3 {
+		t.Errorf("status is %+v", status)
+	}
+	if status, err := tr.Status(); err != nil || status.Phase != Ended || status.Code != 3 {
+		t.Errorf("stored status is %+v, %v", status, err)
+	}
+	if want := "hello from " + filepath.Base(tr.spec.Dir) + "\n0027\n[]\n"; tr.log() != want {
+		t.Errorf("log is %q, want %q", tr.log(), want)
+	}
+}
+
+func TestNoWorkerRunsTwice(t *testing.T) {
+	tr := newTrial(t, "echo ran")
+	var starts sync.WaitGroup
+	for range 20 {
+		starts.Go(func() {
+			if err := tr.Start(tr.spec); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	starts.Wait()
+	tr.end()
+	if tr.start().end(); tr.log() != "ran\n" {
+		t.Errorf("log is %q", tr.log())
+	}
+}
+
+func TestAStoppedWorkerNeverStarts(t *testing.T) {
+	tr := newTrial(t, "echo ran")
+	tr.must(tr.Stop(Stop{KillAt: later}))
+	if status := tr.start().end(); status.Phase != Ended || tr.log() != "" {
+		t.Errorf("status is %+v and log is %q", status, tr.log())
+	}
+}
+
+func TestACommandThatCannotStartSaysWhy(t *testing.T) {
+	for want, c := range map[string]struct {
+		change func(*Spec)
+		code   int
+	}{
+		"not found in the job's PATH": {func(s *Spec) { s.Command = []string{"no-such-program"} }, 127},
+		"no such file":                {func(s *Spec) { s.Command = []string{"./no-such-program"} }, 127},
+		"permission denied":           {func(s *Spec) { s.Command = []string{"./log"} }, 126},
+		"cannot enter the directory":  {func(s *Spec) { s.Dir += "/gone" }, 126},
+		"cannot write the output":     {func(s *Spec) { s.Stdout = "gone/out" }, 126},
+	} {
+		tr := newTrial(t, "true")
+		c.change(&tr.spec)
+		if status := tr.start().end(); status.Phase != Ended || status.Code != c.code || !strings.Contains(status.Message, want) || !strings.Contains(tr.log(), want) {
+			t.Errorf("%s: status is %+v and log is %q", want, status, tr.log())
+		}
+	}
+}
+
+func TestOutputCanGoToFiles(t *testing.T) {
+	tr := newTrial(t, "echo out; echo err >&2")
+	tr.spec.Stdout, tr.spec.Stderr = "o", "e"
+	tr.start().end()
+	for name, want := range map[string]string{"o": "out\n", "e": "err\n", "log": ""} {
+		if got, _ := os.ReadFile(filepath.Join(tr.spec.Dir, name)); string(got) != want {
+			t.Errorf("%s has %q, want %q", name, got, want)
+		}
+	}
+}
+
+func TestNoticeComesOnceAndTheEarliestDeadlineKills(t *testing.T) {
+	tr := newTrial(t, `trap 'echo notice' USR1; echo ready; until [ -e ask ]; do sleep 0.01 & wait; done 2>/dev/null; echo answer; exec sleep 999`)
+	tr.spec.Notice = syscall.SIGUSR1
+	tr.start().await("ready")
+	tr.must(tr.Stop(Stop{KillAt: later}))
+	tr.await("notice")
+	tr.must(tr.Stop(Stop{KillAt: later}))
+	tr.must(os.WriteFile(filepath.Join(tr.spec.Dir, "ask"), nil, 0o600))
+	tr.await("answer")
+	tr.must(errors.Join(tr.Stop(Stop{KillAt: time.Now().Add(50 * time.Millisecond)}), tr.Stop(Stop{KillAt: later})))
+	if status := tr.end(); status.Code != 137 || strings.Count(tr.log(), "notice") != 1 {
+		t.Errorf("status is %+v and log is %q", status, tr.log())
+	}
+}
+
+func TestGraceHoldsForChildrenOfAShellThatHasDied(t *testing.T) {
+	needLinux(t)
+	const saver = `sh -c 'trap "sleep 0.3; echo saved $0; exit" TERM; echo ready $0; while :; do sleep 0.01; done'`
+	tr := newTrial(t, saver+" near & setsid "+saver+" far & wait").start()
+	tr.await("ready near")
+	tr.await("ready far")
+	tr.must(tr.Stop(Stop{KillAt: later}))
+	if tr.end(); !strings.Contains(tr.log(), "saved near") || !strings.Contains(tr.log(), "saved far") {
+		t.Errorf("log is %q", tr.log())
+	}
+}
+
+const daemons = `(env -i setsid sh -c 'trap "" TERM; echo $$ >>pids; exec sleep 999' &); sleep 999 & echo $! >>pids
+until [ "$(wc -l <pids)" -eq 2 ]; do sleep 0.01; done; echo ready; `
+
+func TestTheEndWaitsForDaemonsToBeKilled(t *testing.T) {
+	needLinux(t)
+	t.Parallel()
+	tr := newTrial(t, daemons+"exit 0")
+	if status := tr.start().end(); status.Code != 0 {
+		t.Errorf("status is %+v", status)
+	}
+	tr.wantGone(2)
+}
+
+func TestAWorkerWhoseSupervisorIsKilledIsSweptAndNotRestarted(t *testing.T) {
+	needLinux(t)
+	tr := newTrial(t, strings.Replace(daemons, "env -i", "", 1)+"echo $$ >>pids; echo set; exec env -i sleep 999").start()
+	tr.await("set")
+	status, err := tr.Status()
+	tr.must(errors.Join(err, syscall.Kill(status.Supervisor, syscall.SIGKILL)))
+	if status = tr.end(); status.Phase != Vanished {
+		t.Fatalf("status is %+v", status)
+	}
+	tr.must(tr.Sweep(t.Context(), status, Cgroup{}))
+	tr.wantGone(3)
+	if status := tr.start().end(); status.Phase != Vanished {
+		t.Errorf("after another start the status is %+v", status)
+	}
+}
+
+func TestAShutdownLosesTheWorkerWithNotice(t *testing.T) {
+	tr := newTrial(t, `trap 'echo saved; exit 0' TERM; echo ready; while :; do sleep 0.01; done`).start()
+	tr.await("ready")
+	status, err := tr.Status()
+	tr.must(errors.Join(err, syscall.Kill(status.Supervisor, syscall.SIGTERM)))
+	if status := tr.end(); status.Lost != shutdownMessage || !strings.Contains(tr.log(), "saved") {
+		t.Errorf("status is %+v and log is %q", status, tr.log())
+	}
+}
+
+func TestNoticeComesBeforeTheTimeLimit(t *testing.T) {
+	tr := newTrial(t, `trap 'exit 7' USR1; echo ready; while :; do sleep 0.01; done`)
+	tr.spec.Notice, tr.spec.Lead = syscall.SIGUSR1, time.Hour
+	tr.start().await("ready")
+	tr.must(tr.SetLimit(time.Now().Add(time.Hour + 50*time.Millisecond)))
+	if status := tr.end(); status.Code != 7 {
+		t.Errorf("status is %+v", status)
+	}
+}
+
+func TestALongLogKeepsItsEnd(t *testing.T) {
+	needLinux(t)
+	tr := newTrial(t, "seq 500000")
+	tr.spec.Log.Keep = 200_000
+	tr.start().end()
+	log, err := OpenLog(tr.spec.Log.Path)
+	tr.must(err)
+	defer log.Close()
+	kept, err := io.ReadAll(log)
+	tr.must(err)
+	if len(kept) < 200_000 || len(kept) > 200_000+holeStep || !strings.HasSuffix(string(kept), "\n499999\n500000\n") || strings.Contains(string(kept), "\x00") {
+		t.Errorf("%d bytes are kept, ending in %q", len(kept), kept[max(len(kept)-20, 0):])
+	}
+}
+
+func TestATerminalOutlastsItsClients(t *testing.T) {
+	tr := newTrial(t, `stty -echo; echo "ready $(stty size)"; while read -r line; do echo "got $line $(stty size)"; done; exit 5`)
+	tr.spec.Terminal = &Size{Rows: 24, Columns: 80}
+	tr.start()
+	expect := func(lines *bufio.Scanner, want string) {
+		t.Helper()
+		if !lines.Scan() || lines.Text() != want {
+			t.Fatalf("got %q (%v), want %q", lines.Text(), lines.Err(), want)
+		}
+	}
+	first, err := tr.Attach()
+	tr.must(err)
+	lines := bufio.NewScanner(first)
+	expect(lines, "ready 24 80")
+	tr.must(first.Resize(Size{Rows: 50, Columns: 132}))
+	_, _ = io.WriteString(first, "one\n")
+	expect(lines, "got one 50 132")
+	tr.must(first.Close())
+
+	second, err := tr.Attach()
+	tr.must(err)
+	defer second.Close()
+	lines = bufio.NewScanner(second)
+	expect(lines, "ready 24 80")
+	expect(lines, "got one 50 132")
+	_, _ = io.WriteString(second, "\x04")
+	if lines.Scan() || lines.Err() != nil || tr.end().Code != 5 {
+		t.Errorf("after the end of input: %q, %v, %+v", lines.Text(), lines.Err(), tr.end())
+	}
+}
+
+func TestAnInteractiveShellIsHungUp(t *testing.T) {
+	tr := newTrial(t, "PS1=ready exec sh -i")
+	tr.spec.Terminal = &Size{Rows: 24, Columns: 80}
+	tr.start().await("ready")
+	tr.must(tr.Stop(Stop{KillAt: later, HangUp: true}))
+	if status := tr.end(); status.Code != 129 {
+		t.Errorf("status is %+v", status)
+	}
+}
+
+// BenchmarkStart measures the time from Start to the command's running.
+func BenchmarkStart(b *testing.B) {
+	for range b.N {
+		b.StopTimer()
+		tr := newTrial(b, "exec sleep 999")
+		ctx, running := context.WithCancel(b.Context())
+		b.StartTimer()
+		_, _ = tr.start().Wait(ctx, func(Status) { running() })
+		b.StopTimer()
+		tr.must(tr.Stop(Stop{KillAt: time.Now()}))
+		tr.end()
+	}
+}

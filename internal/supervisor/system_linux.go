@@ -1,0 +1,103 @@
+package supervisor
+
+import (
+	"bytes"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+const adoptsOrphans = true
+
+// executable names this very program, even after an upgrade has replaced its file.
+func executable() (string, error) { return "/proc/self/exe", nil }
+
+func becomeSupervisor() {
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	// No file that the server inherited may reach a job.
+	_ = unix.CloseRange(lockFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	_ = os.WriteFile("/proc/self/comm", []byte(supervisorName), 0)
+}
+
+// BootID changes at each start of the machine.
+var BootID = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+})
+
+func shortAlias(dir string) (alias string, release func(), err error) {
+	file, err := os.Open(dir)
+	if err != nil {
+		return "", nil, err
+	}
+	return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())), func() { _ = file.Close() }, nil
+}
+
+// Processes reads the process table. What cannot be read is left out.
+func Processes() Table {
+	all, _ := procfs.AllProcs()
+	table := make(Table, len(all))
+	for _, proc := range all {
+		if p, ok := readProcess(proc); ok {
+			table[p.PID] = p
+		}
+	}
+	return table
+}
+
+func readProcess(proc procfs.Proc) (Process, bool) {
+	const tick = 10 * time.Millisecond
+	stat, err := proc.Stat()
+	return Process{
+		Identity: Identity{PID: stat.PID, Birth: stat.Starttime},
+		Parent:   stat.PPID, Group: stat.PGRP, Session: stat.Session,
+		CPU:      time.Duration(stat.UTime+stat.STime) * tick,
+		ChildCPU: time.Duration(stat.CUTime+stat.CSTime) * tick,
+		Memory:   int64(stat.ResidentMemory()),
+		// A process whose first thread has exited reads as a zombie while the others run.
+		Dead: stat.State == "Z" && stat.NumThreads <= 1,
+	}, err == nil
+}
+
+func identify(pid int) Identity {
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return Identity{PID: pid}
+	}
+	p, _ := readProcess(proc)
+	return Identity{PID: pid, Birth: p.Birth}
+}
+
+func hasVariable(pid int, pair string) bool {
+	env, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
+	return slices.ContainsFunc(bytes.Split(env, []byte{0}), func(entry []byte) bool { return string(entry) == pair })
+}
+
+// discardStart frees the first bytes of a file and leaves the rest where they are.
+func discardStart(file *os.File, size int64) {
+	_ = unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, size)
+}
+
+// forkExec starts the process inside a cgroup of version 2 where the kernel can, which is far quicker than moving it.
+func (c Cgroup) forkExec(path string, args []string, attr *syscall.ProcAttr) (pid int, joined bool, err error) {
+	if c.Unified && len(c.Dirs) == 1 {
+		if dir, err := os.Open(c.Dirs[0]); err == nil {
+			defer dir.Close()
+			attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(dir.Fd())
+			if pid, err := syscall.ForkExec(path, args, attr); err == nil {
+				return pid, true, nil
+			}
+			attr.Sys.UseCgroupFD = false
+		}
+	}
+	pid, err = syscall.ForkExec(path, args, attr)
+	return pid, false, err
+}
