@@ -22,6 +22,8 @@ type File struct {
 	// Nodes are the declared nodes. Without any, a server discovers its machine.
 	Nodes []model.Node
 	Host  model.Host
+	// Kubernetes is for allot-kube alone.
+	Kubernetes model.Kubernetes
 	Scenario
 	// Warnings are about what is allowed but seldom meant.
 	Warnings Faults
@@ -38,6 +40,8 @@ type document struct {
 	Events   []eventEntry    `json:"events"`
 	Until    *model.Duration `json:"until"`
 	Expect   []expectEntry   `json:"expect"`
+
+	Kubernetes model.Kubernetes `json:"kubernetes"`
 }
 
 // Source is the content of a file, and its name for messages.
@@ -73,6 +77,7 @@ func Parse(name string, data []byte, jobLists ...Source) (*File, error) {
 	d.value("the file", root, reflect.ValueOf(&doc).Elem())
 
 	file := &File{Config: model.Config{Policy: doc.Policy, Queues: doc.Queues, Profiles: doc.Profiles}, Host: doc.Host}
+	file.Kubernetes = doc.Kubernetes
 	d.validate(root, &file.Config)
 	var nodeNames *names
 	file.Nodes, nodeNames = d.nodes(doc.Nodes)

@@ -64,6 +64,8 @@ type QueueSettings struct {
 	Profile     string    `json:"profile,omitempty"`
 	Users       []User    `json:"users,omitempty"`
 	Groups      []string  `json:"groups,omitempty"`
+	// Namespaces may submit pods. Only allot-kube reads them.
+	Namespaces []string `json:"namespaces,omitempty"`
 	// Paused queues start nothing, and draining ones accept nothing. Both bind all beneath.
 	Paused   *bool `json:"paused,omitempty"`
 	Draining *bool `json:"draining,omitempty"`

@@ -29,6 +29,12 @@ const (
 	ReasonStillLeaving ReasonKind = "stopping"
 )
 
+// Why a back end keeps a job out of line.
+const (
+	ReasonAwaitingPods ReasonKind = "awaitingPods"
+	ReasonUnsupported  ReasonKind = "unsupported"
+)
+
 // Why a job is rejected. ReasonQueueMax, ReasonNeedsCover, ReasonUserLimit and ReasonBudget also serve.
 const (
 	ReasonTooLarge   ReasonKind = "tooLarge"

@@ -26,8 +26,8 @@ func (s QueueSettings) Inherit(parent QueueSettings) QueueSettings {
 	s.Order = cmp.Or(s.Order, parent.Order)
 	s.Packing = cmp.Or(s.Packing, parent.Packing)
 	s.Profile = cmp.Or(s.Profile, parent.Profile)
-	if s.Users == nil && s.Groups == nil {
-		s.Users, s.Groups = parent.Users, parent.Groups
+	if s.Users == nil && s.Groups == nil && s.Namespaces == nil {
+		s.Users, s.Groups, s.Namespaces = parent.Users, parent.Groups, parent.Namespaces
 	}
 	if Value(parent.Paused, false) {
 		s.Paused = parent.Paused

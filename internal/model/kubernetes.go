@@ -1,0 +1,35 @@
+package model
+
+import (
+	"cmp"
+
+	"allot.dev/allot/internal/resource"
+)
+
+// Kubernetes is how allot-kube works with its cluster. Zero fields take their defaults.
+type Kubernetes struct {
+	// SchedulerNames are the values of a pod's schedulerName that mean Allot.
+	SchedulerNames []string `json:"schedulerNames,omitempty"`
+	// GPUResources are the resources of which one unit is one GPU.
+	GPUResources []resource.Name `json:"gpuResources,omitempty"`
+	// GangTimeout is how long a job may stay partly bound.
+	GangTimeout Duration `json:"gangTimeout,omitempty"`
+	// StartTimeout is how long a gang may hold room while too few of its pods run.
+	StartTimeout Duration `json:"startTimeout,omitempty"`
+	// NodeTimeout is how long a node that is not ready, or short of GPUs, still counts in the cluster's capacity.
+	NodeTimeout Duration `json:"nodeTimeout,omitempty"`
+}
+
+// WithDefaults fills in what k leaves out.
+func (k Kubernetes) WithDefaults() Kubernetes {
+	if len(k.SchedulerNames) == 0 {
+		k.SchedulerNames = []string{"allot"}
+	}
+	if len(k.GPUResources) == 0 {
+		k.GPUResources = []resource.Name{"nvidia.com/gpu"}
+	}
+	k.GangTimeout = cmp.Or(k.GangTimeout, 30*Second)
+	k.StartTimeout = cmp.Or(k.StartTimeout, 30*Minute)
+	k.NodeTimeout = cmp.Or(k.NodeTimeout, 5*Minute)
+	return k
+}
