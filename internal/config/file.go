@@ -24,6 +24,7 @@ type File struct {
 	Host  model.Host
 	// Kubernetes is for allot-kube alone.
 	Kubernetes model.Kubernetes
+	Server     Server
 	Scenario
 	// Warnings are about what is allowed but seldom meant.
 	Warnings Faults
@@ -36,6 +37,7 @@ type document struct {
 	Profiles []model.Profile `json:"profiles"`
 	Nodes    []nodeEntry     `json:"nodes"`
 	Host     model.Host      `json:"host"`
+	Server   Server          `json:"server"`
 	Jobs     []jobEntry      `json:"jobs"`
 	Events   []eventEntry    `json:"events"`
 	Until    *model.Duration `json:"until"`
@@ -76,7 +78,7 @@ func Parse(name string, data []byte, jobLists ...Source) (*File, error) {
 	root, doc := d.gather(documents), document{Policy: model.DefaultPolicy()}
 	d.value("the file", root, reflect.ValueOf(&doc).Elem())
 
-	file := &File{Config: model.Config{Policy: doc.Policy, Queues: doc.Queues, Profiles: doc.Profiles}, Host: doc.Host}
+	file := &File{Config: model.Config{Policy: doc.Policy, Queues: doc.Queues, Profiles: doc.Profiles}, Host: doc.Host, Server: doc.Server}
 	file.Kubernetes = doc.Kubernetes
 	d.validate(root, &file.Config)
 	var nodeNames *names

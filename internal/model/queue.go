@@ -39,7 +39,10 @@ func (p QueuePath) Contains(other QueuePath) bool {
 type Queue struct {
 	Name string `json:"name"`
 	QueueSettings
-	Queues []Queue `json:"queues,omitempty"`
+	// Admins and AdminGroups may see and manage the jobs of this queue and all beneath it. Only a server reads them.
+	Admins      []User   `json:"admins,omitempty"`
+	AdminGroups []string `json:"adminGroups,omitempty"`
+	Queues      []Queue  `json:"queues,omitempty"`
 }
 
 // QueueSettings are a queue's fields. Each may be left out, so the type also serves as an override.
