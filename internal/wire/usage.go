@@ -14,7 +14,7 @@ type Usage struct {
 
 // JobUsage is one job's use, summed over its workers. A back end fills in ID, Now and Average.
 type JobUsage struct {
-	ID    model.JobID     `json:"id"`
+	ID    model.JobID     `json:"id,omitempty" doc:"Left out of a queue's total of the jobs that the caller may not see."`
 	Name  string          `json:"name,omitempty"`
 	Queue model.QueuePath `json:"queue,omitempty"`
 	User  model.User      `json:"user,omitempty"`

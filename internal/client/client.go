@@ -1,0 +1,231 @@
+// Package client calls the HTTP API of a server, over its socket or over TCP.
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"syscall"
+	"time"
+
+	"allot.dev/allot/internal/wire"
+)
+
+// Options say which server to call, and how.
+type Options struct {
+	// Server is a socket, a data directory or a URL. Empty means the user's own server, or else the system's.
+	Server string
+	// Token is needed over TCP.
+	Token string
+	// CAFile holds the certificates to trust in place of the system's.
+	CAFile string
+}
+
+// FromEnvironment reads ALLOT_SERVER, ALLOT_TOKEN and ALLOT_CA_FILE.
+func FromEnvironment() Options {
+	return Options{Server: os.Getenv("ALLOT_SERVER"), Token: os.Getenv("ALLOT_TOKEN"), CAFile: os.Getenv("ALLOT_CA_FILE")}
+}
+
+// Client calls one server. It is safe for concurrent use. A refusal is returned as a *wire.Error.
+type Client struct {
+	http *http.Client
+	// server is for messages, and base for requests.
+	server, base string
+	token        string
+	local        bool
+}
+
+// Unreachable says that no answer came. If Sent, the server may have acted all the same.
+type Unreachable struct {
+	Server string
+	Sent   bool
+	Cause  error
+}
+
+func (e *Unreachable) Error() string {
+	switch {
+	case e.Sent:
+		return fmt.Sprintf("the server at %s did not answer (%v); see with 'allot jobs' whether it acted", e.Server, e.Cause)
+	case errors.Is(e.Cause, fs.ErrNotExist), errors.Is(e.Cause, syscall.ECONNREFUSED):
+		return fmt.Sprintf("no server is running at %s; start one with 'allot serve', or name another in ALLOT_SERVER", e.Server)
+	case errors.Is(e.Cause, fs.ErrPermission):
+		return fmt.Sprintf("you may not connect to %s; a server that is not run as root serves only its own user", e.Server)
+	case errors.As(e.Cause, new(*tls.CertificateVerificationError)):
+		return fmt.Sprintf("%s is not trusted: %v; name its certificate's file in ALLOT_CA_FILE", e.Server, e.Cause)
+	}
+	return fmt.Sprintf("cannot reach the server at %s: %v", e.Server, e.Cause)
+}
+
+func (e *Unreachable) Unwrap() error { return e.Cause }
+
+// New returns a client. It does not connect yet.
+func New(options Options) (*Client, error) {
+	dialer := &net.Dialer{Timeout: 10 * time.Second}
+	transport := &http.Transport{MaxIdleConnsPerHost: 64, TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: time.Minute, DisableCompression: true}
+	c := &Client{server: cmp.Or(options.Server, defaultSocket()), http: &http.Client{
+		Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	if _, _, err := net.SplitHostPort(c.server); err == nil && !strings.Contains(c.server, "/") {
+		c.server = "http://" + c.server
+	}
+	if !strings.Contains(c.server, "://") || strings.HasPrefix(c.server, "unix://") {
+		c.server, c.base, c.local = strings.TrimPrefix(c.server, "unix://"), "http://allot", true
+		if info, err := os.Stat(c.server); err == nil && info.IsDir() {
+			c.server = filepath.Join(c.server, SocketName)
+		}
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return AtSocket(c.server, func(address string) (net.Conn, error) { return dialer.DialContext(ctx, "unix", address) })
+		}
+		return c, nil
+	}
+	address, err := url.Parse(c.server)
+	if err != nil || (address.Scheme != "http" && address.Scheme != "https") || address.Host == "" {
+		return nil, fmt.Errorf("%q is not a server; write a socket's path, or a URL like https://gpu1:7468", c.server)
+	}
+	if address.Scheme == "http" && address.Hostname() != "localhost" && !net.ParseIP(address.Hostname()).IsLoopback() {
+		return nil, fmt.Errorf("%s would send your token across the network in the clear; write https://", c.server)
+	}
+	c.base, c.token, transport.DialContext = strings.TrimRight(c.server, "/"), strings.TrimSpace(options.Token), dialer.DialContext
+	if options.CAFile != "" {
+		pem, err := os.ReadFile(options.CAFile)
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
+		if err != nil || !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("ALLOT_CA_FILE %s: %w", options.CAFile, cmp.Or(err, errors.New("it holds no PEM certificate")))
+		}
+	}
+	return c, nil
+}
+
+func defaultSocket() string {
+	dir := DefaultDataDir()
+	own := filepath.Join(dir, SocketName)
+	if _, err := os.Stat(own); dir != "" && err == nil {
+		return own
+	}
+	if _, err := os.Lstat(SystemSocket); dir == "" || err == nil {
+		return SystemSocket
+	}
+	return own
+}
+
+// Local reports whether the server is called through its socket, and so runs on this machine.
+func (c *Client) Local() bool { return c.local }
+
+// Close closes the connections that are idle.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+func (c *Client) header() http.Header {
+	header := http.Header{}
+	if c.token != "" {
+		header.Set("Authorization", "Bearer "+c.token)
+	}
+	return header
+}
+
+// send returns a response that is a success.
+func (c *Client) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+	if len(body) >= wire.MaxRequestBytes {
+		return nil, fmt.Errorf("the request has %d bytes, and the most is %d; keep large data in files, not in arguments or the environment", len(body), wire.MaxRequestBytes)
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if request.Header = c.header(); body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, c.unreachable(ctx, method, err)
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		defer response.Body.Close()
+		return nil, refusalIn(response)
+	}
+	return response, nil
+}
+
+func (c *Client) unreachable(ctx context.Context, method string, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err
+	}
+	network, _ := errors.AsType[*net.OpError](err)
+	unsent := (network != nil && network.Op == "dial") || errors.As(err, new(*fs.PathError)) || errors.As(err, new(*tls.CertificateVerificationError))
+	return &Unreachable{Server: c.server, Sent: method != http.MethodGet && !unsent, Cause: err}
+}
+
+func refusalIn(response *http.Response) error {
+	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	failure := &wire.Error{}
+	if json.Unmarshal(text, failure) != nil || failure.Detail == "" {
+		failure.Detail = fmt.Sprintf("the server answered %s: %.200s", response.Status, bytes.TrimSpace(text))
+	}
+	failure.Status = response.StatusCode
+	return failure
+}
+
+// Passing reports whether an error is that of a server that is away, as it is during a restart.
+func Passing(err error) bool {
+	failure, _ := errors.AsType[*wire.Error](err)
+	return errors.As(err, new(*Unreachable)) || (failure != nil && failure.Status == http.StatusServiceUnavailable)
+}
+
+func call[Out any](ctx context.Context, c *Client, method, path string, body []byte) (*Out, error) {
+	response, err := c.send(ctx, method, path, body)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, c.unreachable(ctx, method, err)
+	}
+	out := new(Out)
+	if err := json.Unmarshal(text, out); err != nil {
+		return nil, fmt.Errorf("the answer of %s is not Allot's: %w", c.server, err)
+	}
+	return out, nil
+}
+
+func callWith[Out, In any](ctx context.Context, c *Client, method, path string, in In) (*Out, error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return nil, err
+	}
+	return call[Out](ctx, c, method, path, body)
+}
+
+// queryOf writes the fields of a struct that are set, under the names in their query tags.
+func queryOf[T any](fields T) string {
+	values := url.Values{}
+	for field, value := range reflect.ValueOf(fields).Fields() {
+		if list, ok := value.Interface().([]string); ok && len(list) > 0 {
+			values.Set(field.Tag.Get("query"), strings.Join(list, ","))
+		} else if !ok && !value.IsZero() {
+			values.Set(field.Tag.Get("query"), fmt.Sprint(value))
+		}
+	}
+	return "?" + values.Encode()
+}
+
+// segment makes any text one part of a path, even "..".
+func segment[T ~string](text T) string {
+	return "/" + strings.ReplaceAll(url.PathEscape(string(text)), ".", "%2E")
+}

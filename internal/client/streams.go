@@ -1,0 +1,93 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/coder/websocket"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+// Log copies a worker's output. It advances q, so that a call after a Passing error goes on where this one broke off.
+func (c *Client) Log(ctx context.Context, id model.JobID, q *wire.LogQuery, to io.Writer) error {
+	response, err := c.send(ctx, http.MethodGet, "/v1/jobs"+segment(id)+"/logs"+queryOf(*q), nil)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if offset, err := strconv.ParseInt(response.Header.Get(wire.OffsetHeader), 10, 64); err == nil {
+		q.Offset, q.Tail = offset, 0
+	}
+	for buffer := make([]byte, 32<<10); ; {
+		n, err := response.Body.Read(buffer)
+		if _, err := to.Write(buffer[:n]); err != nil {
+			return err
+		}
+		q.Offset += int64(n)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return c.unreachable(ctx, http.MethodGet, err)
+		}
+	}
+}
+
+// Terminal is the near end of a job's terminal.
+type Terminal struct {
+	// Run says which run of the job it belongs to.
+	Run    int
+	client *Client
+	socket *websocket.Conn
+}
+
+// Attach waits for a run after the given one, and joins its terminal. The status is 410 if the job ends without one.
+func (c *Client) Attach(ctx context.Context, id model.JobID, afterRun int) (*Terminal, error) {
+	address := c.base + "/v1/jobs" + segment(id) + "/terminal?afterRun=" + strconv.Itoa(afterRun)
+	socket, response, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header()}) //nolint:bodyclose // The library closes it.
+	if err != nil && response != nil && response.Body != nil {
+		return nil, refusalIn(response)
+	} else if err != nil {
+		return nil, c.unreachable(ctx, http.MethodGet, err)
+	}
+	socket.SetReadLimit(-1)
+	run, _ := strconv.Atoi(response.Header.Get(wire.RunHeader))
+	return &Terminal{Run: run, client: c, socket: socket}, nil
+}
+
+// Show copies the terminal's output, and returns nil when the run has ended.
+func (t *Terminal) Show(ctx context.Context, to io.Writer) error {
+	for {
+		_, data, err := t.socket.Read(ctx)
+		if websocket.CloseStatus(err) == websocket.StatusNormalClosure {
+			return nil
+		} else if err != nil {
+			return t.client.unreachable(ctx, http.MethodGet, err)
+		}
+		if _, err := to.Write(data); err != nil {
+			return err
+		}
+	}
+}
+
+// Type sends keys, at most 32 KiB at once.
+func (t *Terminal) Type(ctx context.Context, keys []byte) error {
+	return t.socket.Write(ctx, websocket.MessageBinary, keys)
+}
+
+// Resize tells the job the size of the window.
+func (t *Terminal) Resize(ctx context.Context, size wire.WindowSize) error {
+	message, err := json.Marshal(size)
+	if err != nil {
+		return err
+	}
+	return t.socket.Write(ctx, websocket.MessageText, message)
+}
+
+// Close detaches, and leaves the job running.
+func (t *Terminal) Close() { _ = t.socket.CloseNow() }

@@ -1,0 +1,179 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+// Commit is changes that are stored together, or not at all.
+type Commit struct {
+	// Jobs are written in order. One that has ended moves to the history.
+	Jobs   []Job
+	Events []model.Event
+	Queues []model.QueueRecord
+	// Launches are added, and then those of Spent are deleted.
+	Launches map[model.JobID]*wire.Launch
+	Spent    []model.JobID
+	Notices  []Notice
+	// These stay as they are if nil or zero.
+	Memory   *model.Memory
+	Registry *Registry
+	LastID   uint64
+}
+
+// Empty reports whether there is nothing to store.
+func (c *Commit) Empty() bool {
+	return len(c.Jobs)+len(c.Events)+len(c.Queues)+len(c.Launches)+len(c.Spent)+len(c.Notices) == 0 &&
+		c.Memory == nil && c.Registry == nil && c.LastID == 0
+}
+
+const (
+	putJob = `INSERT INTO jobs (n, id, array_id, name, owner, queue, state, waiting_since, record, launch)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (id) DO UPDATE SET
+		queue = excluded.queue, state = excluded.state, waiting_since = excluded.waiting_since, record = excluded.record`
+	dropJob    = `DELETE FROM jobs WHERE id = $1`
+	dropEnded  = `DELETE FROM history WHERE id = $1 OR n = $2`
+	putEnded   = `INSERT INTO history (n, id, array_id, name, owner, queue, state, ended, record, launch) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`
+	putEvent   = `INSERT INTO events (n, t, job, owner, queue, event) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`
+	putPath    = `INSERT INTO queue_paths (path) VALUES ($1) ON CONFLICT DO NOTHING`
+	putLaunch  = `INSERT INTO launches (id, launch) VALUES ($1, $2) ON CONFLICT DO NOTHING`
+	dropLaunch = `DELETE FROM launches WHERE id = $1`
+	putNotice  = `INSERT INTO notices (id, t) VALUES ($1, $2) ON CONFLICT DO NOTHING`
+	putQueue   = `INSERT INTO queue_records (queue, of_user, owner, record) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (queue, of_user, owner) DO UPDATE SET record = excluded.record`
+	putDocument = `INSERT INTO documents (name, document) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET document = excluded.document`
+)
+
+var commitStatements = []string{putJob, dropJob, dropEnded, putEnded, putEvent, putPath, putLaunch, dropLaunch, putNotice, putQueue, putDocument}
+
+// Commit returns once c is durable. After an error it may be called again with c, or with c and more.
+func (s *Store) Commit(ctx context.Context, c *Commit) error {
+	tx, err := s.db.Writer.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // It fails after a commit, as it should.
+	w := writer{store: s, tx: tx, last: s.last, statements: map[string]*sql.Stmt{}, paths: map[model.QueuePath]bool{}}
+	w.write(c)
+	// A job's number is taken by its id, so no repeat needs it again.
+	s.last.job = w.last.job
+	if w.err != nil {
+		return w.err
+	}
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	s.last = w.last
+	maps.Copy(s.paths, w.paths)
+	return nil
+}
+
+// writer is one transaction. It keeps its first error, and does nothing after it.
+type writer struct {
+	store      *Store
+	tx         *sql.Tx
+	statements map[string]*sql.Stmt
+	last       counters
+	paths      map[model.QueuePath]bool
+	err        error
+}
+
+func (w *writer) write(c *Commit) {
+	for _, id := range slices.Sorted(maps.Keys(c.Launches)) {
+		if !slices.Contains(c.Spent, id) {
+			w.exec(putLaunch, string(id), toJSON(w, c.Launches[id]))
+		}
+	}
+	for _, id := range c.Spent {
+		w.exec(dropLaunch, string(id))
+	}
+	for i := range c.Jobs {
+		w.job(&c.Jobs[i])
+	}
+	for i := range c.Events {
+		e := &c.Events[i]
+		w.last.event++
+		w.exec(putEvent, w.last.event, int64(e.Time), string(e.ID), string(e.User), w.path(e.Queue), toJSON(w, e))
+	}
+	for i := range c.Queues {
+		q := &c.Queues[i]
+		ofUser := 0
+		if q.OfUser {
+			ofUser = 1
+		}
+		w.exec(putQueue, string(q.Queue), ofUser, string(q.User), toJSON(w, q))
+	}
+	for _, notice := range c.Notices {
+		w.exec(putNotice, string(notice.ID), int64(notice.At))
+	}
+	if c.Memory != nil {
+		w.exec(putDocument, documentMemory, toJSON(w, c.Memory))
+	}
+	if c.Registry != nil {
+		w.exec(putDocument, documentRegistry, toJSON(w, c.Registry))
+	}
+	if c.LastID != 0 {
+		w.exec(putDocument, documentLastID, toJSON(w, &c.LastID))
+	}
+}
+
+func (w *writer) job(j *Job) {
+	var array, launch, waitingSince any
+	if j.Spec.Array != nil {
+		array = string(j.Spec.Array.ID)
+	}
+	if j.Launch != nil {
+		launch = toJSON(w, j.Launch)
+	}
+	put := func(statement string, n int64, at any) {
+		w.exec(statement, n, string(j.Spec.ID), array, j.Spec.Name, string(j.Spec.User), w.path(j.Spec.Queue),
+			string(j.State), at, toJSON(w, &j.JobRecord), launch)
+	}
+	if j.State.Ended() {
+		w.last.history++
+		w.exec(dropJob, string(j.Spec.ID))
+		w.exec(dropEnded, string(j.Spec.ID), w.last.history)
+		put(putEnded, w.last.history, int64(j.Since))
+		return
+	}
+	held := j.Suspended || slices.ContainsFunc(j.Spec.After, func(d model.Dependency) bool { return d.Ended == "" })
+	if j.State == model.Pending && !held {
+		waitingSince = int64(j.Since)
+	}
+	w.last.job++
+	put(putJob, w.last.job, waitingSince)
+}
+
+func (w *writer) path(queue model.QueuePath) string {
+	if !w.store.paths[queue] && !w.paths[queue] {
+		w.paths[queue] = true
+		w.exec(putPath, string(queue))
+	}
+	return string(queue)
+}
+
+func (w *writer) exec(text string, args ...any) {
+	if w.err != nil {
+		return
+	}
+	statement := w.statements[text]
+	if statement == nil {
+		statement = w.tx.Stmt(w.store.statements[text]) //nolint:sqlclosecheck // It closes with the transaction.
+		w.statements[text] = statement
+	}
+	_, w.err = statement.Exec(args...)
+}
+
+func toJSON[T any](w *writer, value *T) string {
+	text, err := json.Marshal(value)
+	if w.err == nil {
+		w.err = err
+	}
+	return string(text)
+}

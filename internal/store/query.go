@@ -1,0 +1,233 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"allot.dev/allot/internal/model"
+)
+
+// Scope is whose jobs a reader may see.
+type Scope struct {
+	All  bool
+	User model.User
+	// Queues are subtrees in which every job may be seen.
+	Queues []model.QueuePath
+}
+
+// Has reports whether the scope holds a job of this user in this queue.
+func (s Scope) Has(user model.User, queue model.QueuePath) bool {
+	return s.Rules(queue) || (user != "" && user == s.User)
+}
+
+// Rules reports whether the scope holds all of a queue.
+func (s Scope) Rules(queue model.QueuePath) bool {
+	for _, top := range s.Queues {
+		if top.Contains(queue) {
+			return true
+		}
+	}
+	return s.All
+}
+
+// Cursor is a place in a list. Zero is its beginning.
+type Cursor int64
+
+// query builds a statement. Values only ever enter it as parameters.
+type query struct {
+	args       []any
+	conditions []string
+}
+
+func (q *query) arg(value any) string {
+	q.args = append(q.args, value)
+	return "$" + strconv.Itoa(len(q.args))
+}
+
+func (q *query) where(condition string) { q.conditions = append(q.conditions, condition) }
+
+func equal[T ~string](q *query, column string, value T) {
+	if value != "" {
+		q.where(column + " = " + q.arg(string(value)))
+	}
+}
+
+func (q *query) under(top model.QueuePath) string {
+	path := q.arg(string(top))
+	return fmt.Sprintf("queue IN (SELECT path FROM queue_paths WHERE substr(path || '/', 1, length(%s) + 1) = %[1]s || '/')", path)
+}
+
+// page selects the first rows in an order. Each way into the scope is searched apart, so that each has its index.
+func (q *query) page(columns, table, order string, limit int, scope Scope, otherWays ...string) string {
+	ways := []string{"TRUE"}
+	if !scope.All {
+		ways = append(otherWays, "owner <> '' AND owner = "+q.arg(string(scope.User)))
+		for _, top := range scope.Queues {
+			ways = append(ways, q.under(top))
+		}
+	}
+	tail := fmt.Sprintf("ORDER BY n %s LIMIT %d", order, limit)
+	for i, way := range ways {
+		conditions := strings.Join(append([]string{way}, q.conditions...), " AND ")
+		ways[i] = fmt.Sprintf("SELECT n FROM (SELECT n FROM %s WHERE %s %s) AS way", table, conditions, tail)
+	}
+	return fmt.Sprintf("SELECT n, %s FROM %s WHERE n IN (%s) %s", columns, table, strings.Join(ways, " UNION "), tail)
+}
+
+// JobFilter picks jobs. Empty fields match all.
+type JobFilter struct {
+	Scope Scope
+	// Ended picks the history, latest first, in place of the jobs that have not ended, oldest first.
+	Ended  bool
+	Array  model.JobID
+	Name   string
+	User   model.User
+	Queue  model.QueuePath
+	States []model.State
+	After  Cursor
+	Limit  int
+}
+
+// Jobs returns a page of jobs, and the cursor of the next page if there is one.
+func (s *Store) Jobs(ctx context.Context, f JobFilter) (jobs []Job, next Cursor, err error) {
+	table, order, beyond := "jobs", "ASC", "n > "
+	if f.Ended {
+		table, order, beyond = "history", "DESC", "n < "
+	}
+	var q query
+	equal(&q, "array_id", f.Array)
+	equal(&q, "name", f.Name)
+	equal(&q, "owner", f.User)
+	if f.Queue != "" {
+		q.where(q.under(f.Queue))
+	}
+	if len(f.States) > 0 {
+		states := make([]string, len(f.States))
+		for i, state := range f.States {
+			states[i] = q.arg(string(state))
+		}
+		q.where("state IN (" + strings.Join(states, ", ") + ")")
+	}
+	if f.After != 0 {
+		q.where(beyond + q.arg(int64(f.After)))
+	}
+	text := q.page("record, launch", table, order, f.Limit+1, f.Scope)
+	var cursors []Cursor
+	jobs, err = collect(ctx, s, func(rows *sql.Rows, j *Job) error {
+		cursors = append(cursors, 0)
+		return rows.Scan(&cursors[len(cursors)-1], fromJSON(&j.JobRecord), fromJSON(&j.Launch))
+	}, text, q.args...)
+	if err != nil || len(jobs) <= f.Limit {
+		return jobs, 0, err
+	}
+	return jobs[:f.Limit], cursors[f.Limit-1], nil
+}
+
+func (s *Store) firstJob(ctx context.Context, text string, args ...any) (Job, bool, error) {
+	jobs, err := collect(ctx, s, func(rows *sql.Rows, j *Job) error {
+		return rows.Scan(fromJSON(&j.JobRecord), fromJSON(&j.Launch))
+	}, "SELECT record, launch FROM ("+text+") AS found ORDER BY choice LIMIT 1", args...)
+	if err != nil || len(jobs) == 0 {
+		return Job{}, false, err
+	}
+	return jobs[0], true, nil
+}
+
+// Job returns one job, ended or not.
+func (s *Store) Job(ctx context.Context, id model.JobID) (Job, bool, error) {
+	return s.firstJob(ctx, `SELECT 0 AS choice, record, launch FROM jobs WHERE id = $1
+		UNION ALL SELECT 1, record, launch FROM history WHERE id = $1`, string(id))
+}
+
+// Member is what is listed of each job of an array.
+type Member struct {
+	ID    model.JobID
+	User  model.User
+	Queue model.QueuePath
+	State model.State
+}
+
+// Members returns the jobs of an array at one moment: first those that have not ended, in order, then the rest as they ended.
+func (s *Store) Members(ctx context.Context, array model.JobID) ([]Member, error) {
+	return collect(ctx, s, func(rows *sql.Rows, m *Member) error { return rows.Scan(&m.ID, &m.User, &m.Queue, &m.State) },
+		`SELECT id, owner, queue, state FROM (SELECT 0 AS part, n, id, owner, queue, state FROM jobs WHERE array_id = $1
+		UNION ALL SELECT 1, n, id, owner, queue, state FROM history WHERE array_id = $1) AS members ORDER BY part, n`, string(array))
+}
+
+// LongWait is the jobs of one queue that have waited too long.
+type LongWait struct {
+	Queue model.QueuePath
+	Jobs  int
+	Since model.Time
+}
+
+// WaitingSince counts the jobs that have waited since before a time. Those that are held back on purpose do not count.
+func (s *Store) WaitingSince(ctx context.Context, before model.Time) ([]LongWait, error) {
+	return collect(ctx, s, func(rows *sql.Rows, w *LongWait) error { return rows.Scan(&w.Queue, &w.Jobs, &w.Since) },
+		`SELECT queue, COUNT(*), MIN(waiting_since) FROM jobs WHERE waiting_since < $1 GROUP BY queue ORDER BY queue`, int64(before))
+}
+
+// EventFilter picks events. Empty fields match all. Events about no job and no user are in every scope.
+type EventFilter struct {
+	Scope Scope
+	// Job is a job or an array.
+	Job   model.JobID
+	User  model.User
+	Queue model.QueuePath
+	Since model.Time
+	After Cursor
+	// Last takes the end of the log in place of its beginning.
+	Last  bool
+	Limit int
+}
+
+// Events returns a page of the audit log, in order, and the cursor that comes after it.
+func (s *Store) Events(ctx context.Context, f EventFilter) ([]model.Event, Cursor, error) {
+	var q query
+	if f.Job != "" {
+		q.where(fmt.Sprintf(`job IN (SELECT %s UNION ALL SELECT id FROM jobs WHERE array_id = %[1]s
+			UNION ALL SELECT id FROM history WHERE array_id = %[1]s)`, q.arg(string(f.Job))))
+	}
+	equal(&q, "owner", f.User)
+	if f.Queue != "" {
+		q.where(q.under(f.Queue))
+	}
+	after := f.After
+	if f.Since != 0 {
+		before, err := s.lastEventBefore(ctx, f.Since)
+		if err != nil {
+			return nil, 0, err
+		}
+		after = max(after, before)
+	}
+	if after != 0 {
+		q.where("n > " + q.arg(int64(after)))
+	}
+	order := "ASC"
+	if f.Last {
+		order = "DESC"
+	}
+	text := "SELECT n, event FROM (" + q.page("event", "events", order, f.Limit, f.Scope, "job = '' AND owner = ''") + ") AS page ORDER BY n"
+	events, err := collect(ctx, s, func(rows *sql.Rows, e *model.Event) error { return rows.Scan(&after, fromJSON(e)) }, text, q.args...)
+	return events, after, err
+}
+
+// lastEventBefore bisects the log, which is in order of time; an index would tax every event for it.
+func (s *Store) lastEventBefore(ctx context.Context, t model.Time) (Cursor, error) {
+	var low, high Cursor
+	err := s.db.Reader.QueryRowContext(ctx, `SELECT COALESCE(MAX(n), 0) FROM events`).Scan(&high)
+	for err == nil && low < high {
+		middle := (low + high + 1) / 2
+		var at model.Time
+		err = s.db.Reader.QueryRowContext(ctx, `SELECT COALESCE((SELECT t FROM events WHERE n <= $1 ORDER BY n DESC LIMIT 1), -1)`, int64(middle)).Scan(&at)
+		if at < t {
+			low = middle
+		} else {
+			high = middle - 1
+		}
+	}
+	return low, err
+}

@@ -1,0 +1,140 @@
+package wire
+
+import (
+	"cmp"
+	"net/http"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// Error is the body of every response that is not a success, in the form of RFC 9457.
+type Error struct {
+	Status int           `json:"status"`
+	Title  string        `json:"title"`
+	Detail string        `json:"detail" doc:"The cause, and what to do."`
+	ID     model.JobID   `json:"id,omitempty" doc:"The id under which a rejected job is recorded."`
+	Reason *model.Reason `json:"reason,omitempty"`
+}
+
+func (e *Error) Error() string { return cmp.Or(e.Detail, e.Title, http.StatusText(e.Status)) }
+
+// GetStatus returns the HTTP status.
+func (e *Error) GetStatus() int { return e.Status }
+
+// Info is about a server, and about the caller as it sees them.
+type Info struct {
+	Version     string            `json:"version"`
+	Started     model.Time        `json:"started"`
+	URL         string            `json:"url,omitempty" doc:"Where it listens on TCP."`
+	Notes       []string          `json:"notes,omitempty"`
+	Caller      Caller            `json:"caller"`
+	Administers []model.QueuePath `json:"administers,omitempty" doc:"The queues of which the caller is an administrator."`
+}
+
+// QueueList is the queue tree, depth first.
+type QueueList struct {
+	Queues []model.QueueStatus `json:"queues"`
+}
+
+// QueueOverride lays settings over a queue's.
+type QueueOverride struct {
+	Set model.QueueSettings `json:"set"`
+	For model.Duration      `json:"for,omitempty" doc:"How long it lasts. The default is until it is reset."`
+}
+
+// NodeList is all nodes. A job that the caller may not see shows only its queue and what it holds.
+type NodeList struct {
+	Nodes  []model.NodeStatus `json:"nodes"`
+	Drains []Drain            `json:"drains,omitempty"`
+}
+
+// DrainRequest takes a node, or one of its cards, out of service or puts it back.
+type DrainRequest struct {
+	Card   *int   `json:"card,omitempty" minimum:"0" doc:"The card's index. The default is the whole node."`
+	Reason string `json:"reason,omitempty"`
+	Evict  bool   `json:"evict,omitempty" doc:"Stops the jobs that are there, with notice, and queues them again."`
+}
+
+// Drain is a node or a card that takes no new work.
+type Drain struct {
+	Node model.NodeName `json:"node"`
+	Card *int           `json:"card,omitempty"`
+	// UUID finds the card again when a reboot has changed its index.
+	UUID   string     `json:"uuid,omitempty"`
+	Reason string     `json:"reason,omitempty"`
+	By     model.User `json:"by"`
+	Since  model.Time `json:"since"`
+}
+
+// NodeReport describes the body that config.ParseNode reads. A node as a configuration declares it is taken too.
+type NodeReport struct {
+	NodeID      model.NodeName    `json:"nodeId"`
+	Allocatable resource.List     `json:"allocatable" doc:"gpuMemory is the total of all cards."`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Topology    *NodeTopology     `json:"topology,omitempty"`
+}
+
+// NodeTopology is how the cards of a reported node are joined.
+type NodeTopology struct {
+	NUMAZones int    `json:"numaZones,omitempty"`
+	GPUToNUMA []int  `json:"gpuToNuma,omitempty"`
+	Links     string `json:"gpuToGpuLinks,omitempty" example:"nvlink-4x25gbps"`
+}
+
+// What a server adds to the engine's audit log.
+const (
+	TopicServer model.Topic = "server"
+	TopicToken  model.Topic = "token"
+	CauseDrain  model.Cause = "drain"
+)
+
+// AuditQuery picks events.
+type AuditQuery struct {
+	Job    string `query:"job" doc:"Only this job or array."`
+	User   string `query:"user"`
+	Queue  string `query:"queue" doc:"Only this queue and those beneath it."`
+	Since  int64  `query:"since" minimum:"0" maximum:"1000000000000" doc:"Seconds since 1970."`
+	Last   bool   `query:"last" doc:"Takes the end of the log in place of its beginning."`
+	Wait   bool   `query:"wait" doc:"Waits up to a minute for an event, if there is none."`
+	Limit  int    `query:"limit" minimum:"1" maximum:"10000" default:"1000"`
+	Cursor string `query:"cursor"`
+}
+
+// EventList is a page of the audit log, oldest first.
+type EventList struct {
+	Events []model.Event `json:"events"`
+	Next   string        `json:"next" doc:"The cursor of whatever comes after these events."`
+}
+
+// AlertList is all that is wrong now, oldest first.
+type AlertList struct {
+	Alerts []Alert `json:"alerts"`
+}
+
+// Token lets its holder act as a user over TCP.
+type Token struct {
+	ID      string     `json:"id"`
+	User    model.User `json:"user"`
+	Label   string     `json:"label,omitempty"`
+	Created model.Time `json:"created"`
+	Expires model.Time `json:"expires,omitempty"`
+}
+
+// TokenRequest asks for a token.
+type TokenRequest struct {
+	User  model.User     `json:"user,omitempty" doc:"The default is the caller. Only an administrator may name another."`
+	Label string         `json:"label,omitempty"`
+	For   model.Duration `json:"for,omitempty" doc:"How long it lasts. The default is until it is revoked."`
+}
+
+// NewToken is a token with its secret, which is never shown again.
+type NewToken struct {
+	Token
+	Secret string `json:"secret"`
+}
+
+// TokenList is the tokens that the caller may revoke.
+type TokenList struct {
+	Tokens []Token `json:"tokens"`
+}

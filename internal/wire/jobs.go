@@ -1,0 +1,168 @@
+package wire
+
+import (
+	"fmt"
+	"strings"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/model"
+)
+
+// Limits of the API.
+const (
+	MaxRequestBytes = 2 << 20
+	MaxPage         = 10_000
+	// MaxNote bounds a drain's reason and a token's label.
+	MaxNote = 500
+)
+
+// Submission asks for a job or an array.
+type Submission struct {
+	config.Job
+	Launch Launch `json:"launch,omitzero" doc:"How to run it. Without a command the job only holds its room."`
+}
+
+// SubmitQuery says how to submit.
+type SubmitQuery struct {
+	DryRun  bool `query:"dryRun" doc:"Checks the job, and submits nothing."`
+	Explain bool `query:"explain" doc:"Adds what why would say of it."`
+}
+
+// Job is a job, or an array taken as one.
+type Job struct {
+	ID    model.JobID     `json:"id"`
+	Name  string          `json:"name"`
+	Queue model.QueuePath `json:"queue"`
+	User  model.User      `json:"user,omitempty"`
+	State model.State     `json:"state"`
+	GPUs  model.Decimal   `json:"gpu" doc:"The GPUs that it holds, or else those that it asks for."`
+
+	Submitted model.Time `json:"submitted"`
+	Started   model.Time `json:"started,omitempty" doc:"The start of the latest run."`
+	Since     model.Time `json:"since" doc:"When it last began to wait, began to run, or ended."`
+	Runs      int        `json:"runs"`
+	Evictions int        `json:"evictions"`
+	Suspended bool       `json:"suspended,omitempty"`
+
+	Reason   *model.Reason `json:"reason,omitempty" doc:"Why it waits, or was rejected."`
+	Cause    model.Cause   `json:"cause,omitempty" doc:"Why it is stopping, or ended."`
+	Message  string        `json:"message,omitempty"`
+	ExitCode *int          `json:"exitCode,omitempty"`
+
+	Workers  []model.Placement `json:"workers,omitempty" doc:"What it holds now."`
+	Spec     model.JobSpec     `json:"spec" doc:"What it asks for, with its queue's defaults."`
+	Command  []string          `json:"command,omitempty" doc:"Cut short if it is very long."`
+	Dir      string            `json:"dir,omitempty"`
+	Output   string            `json:"output,omitempty" doc:"The file that takes its output, if that is not its log."`
+	Terminal bool              `json:"terminal,omitempty"`
+
+	Members map[model.State]int `json:"members,omitempty" doc:"For an array, how many of its jobs are in each state. The other fields are those of one job: one that has not ended, or else one that did not succeed."`
+}
+
+// Status returns what a shell should see of a job that has ended: 0 only if it succeeded.
+func (j *Job) Status() int {
+	if j.State == model.Succeeded {
+		return 0
+	}
+	if code := model.Value(j.ExitCode, 0); code > 0 && code < 256 {
+		return code
+	}
+	return 1
+}
+
+// Outcome says in a few words how a job or an array has ended, or where it stands.
+func (j *Job) Outcome() string {
+	var counts []string
+	for _, state := range States {
+		if n := j.Members[state]; n > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", n, strings.ToLower(string(state))))
+		}
+	}
+	switch {
+	case len(counts) > 0:
+		return strings.Join(counts, ", ")
+	case j.State == model.Failed && j.Cause == model.CauseTimeLimit:
+		return fmt.Sprintf("failed at its time limit of %s", j.Spec.TimeLimit)
+	case j.State == model.Failed && model.Value(j.ExitCode, 0) != 0:
+		return fmt.Sprintf("failed with status %d", *j.ExitCode)
+	}
+	return strings.ToLower(string(j.State))
+}
+
+// States are all the states of a job, in the order of its life.
+var States = []model.State{
+	model.Pending, model.Allocated, model.Borrowed, model.Preempting, model.Reclaimed,
+	model.Succeeded, model.Failed, model.Cancelled, model.Rejected,
+}
+
+// JobList is a page of jobs.
+type JobList struct {
+	Jobs []Job  `json:"jobs"`
+	Next string `json:"next,omitempty" doc:"The cursor of the next page, if there is one."`
+}
+
+// JobQuery picks jobs.
+type JobQuery struct {
+	Ended  bool     `query:"ended" doc:"Lists the jobs that have ended, latest first, in place of the others, oldest first."`
+	Array  string   `query:"array" doc:"Only the jobs of this array."`
+	Name   string   `query:"name"`
+	User   string   `query:"user"`
+	Queue  string   `query:"queue" doc:"Only this queue and those beneath it."`
+	States []string `query:"state" enum:"Pending,Allocated,Borrowed,Preempting,Reclaimed,Succeeded,Failed,Cancelled,Rejected"`
+	Limit  int      `query:"limit" minimum:"1" maximum:"10000" default:"1000"`
+	Cursor string   `query:"cursor"`
+}
+
+// Receipt answers a submission. Unless it was a dry run, the job is durable.
+type Receipt struct {
+	ID    model.JobID   `json:"id,omitempty" doc:"Of the job, or of the array. A dry run has none."`
+	Jobs  int           `json:"jobs" doc:"1, or the size of the array."`
+	Spec  model.JobSpec `json:"spec" doc:"Of the first job, with its queue's defaults."`
+	Notes []string      `json:"notes,omitempty"`
+	// Explanation is left out for a job that has ended already.
+	Explanation *model.Explanation `json:"explanation,omitempty" doc:"Of the first job, if it was asked for."`
+}
+
+// Why is all that can be said of a job's state.
+type Why struct {
+	Job         Job               `json:"job"`
+	Now         model.Time        `json:"now"`
+	Explanation model.Explanation `json:"explanation"`
+}
+
+// JobChange alters a job, or all the jobs of an array. What is left out stays as it is.
+type JobChange struct {
+	Priority  *model.Priority  `json:"priority,omitempty"`
+	Queue     *model.QueuePath `json:"queue,omitempty"`
+	TimeLimit *model.Duration  `json:"timeLimit,omitempty"`
+}
+
+// Changed answers an act on a job or an array.
+type Changed struct {
+	ID      model.JobID `json:"id"`
+	Jobs    int         `json:"jobs" doc:"How many jobs it changed."`
+	Refused int         `json:"refused,omitempty" doc:"How many jobs of an array it could not change."`
+	Cause   string      `json:"cause,omitempty" doc:"Why it could not change the first of those."`
+}
+
+// LogQuery picks output.
+type LogQuery struct {
+	Worker int   `query:"worker" minimum:"0" doc:"The worker's rank."`
+	Follow bool  `query:"follow" doc:"Goes on until the job ends."`
+	Offset int64 `query:"offset" minimum:"0" doc:"Skips this many bytes."`
+	Tail   int   `query:"tail" minimum:"0" doc:"Begins this many lines before the end."`
+}
+
+// Headers of responses.
+const (
+	// OffsetHeader says at which byte of the log a response begins.
+	OffsetHeader = "Allot-Offset"
+	// RunHeader says which run of a job a terminal belongs to.
+	RunHeader = "Allot-Run"
+)
+
+// Notice is what the webhook gets when a job or an array ends.
+type Notice struct {
+	Text string `json:"text"`
+	Job  Job    `json:"job"`
+}
