@@ -34,7 +34,9 @@ type Memory struct {
 	// Epoch counts the events that came from outside.
 	Epoch     uint64     `json:"epoch"`
 	Overrides []Override `json:"overrides,omitempty"`
-	Mix       Mix        `json:"mix,omitzero"`
+	// Shortfall is the warning in force about guarantees that capacity cannot meet.
+	Shortfall string `json:"shortfall,omitempty"`
+	Mix       Mix    `json:"mix,omitzero"`
 }
 
 // QueueRecord is the history of a queue, or of one user in a leaf.
@@ -72,6 +74,8 @@ type JobRecord struct {
 	// Finished are the workers that have succeeded in this run.
 	Finished  []Slot `json:"finished,omitempty"`
 	Suspended bool   `json:"suspended,omitempty"`
+	// Gate is a back end's reason for keeping the job out of line.
+	Gate *Reason `json:"gate,omitempty"`
 	// NotBefore delays the next start, and SparedUntil the next eviction.
 	NotBefore   Time `json:"notBefore,omitempty"`
 	SparedUntil Time `json:"sparedUntil,omitempty"`
@@ -105,8 +109,8 @@ type Stopping struct {
 	KillAt Time  `json:"killAt"`
 	// Overdue says that it did not go, so no plan counts on its room.
 	Overdue bool `json:"overdue,omitempty"`
-	// RepeatAt is when the notice is sent again, if it must be.
-	RepeatAt Time `json:"repeatAt,omitempty"`
+	// Gone says that it has exited. It holds its room until the others that are stopping have too.
+	Gone bool `json:"gone,omitempty"`
 }
 
 // Ending is why a job stops, and what it becomes.
@@ -139,6 +143,10 @@ type Reservation struct {
 	Since Time   `json:"since"`
 	// Firm room is being cleared by eviction, and counts as the queue's already.
 	Firm bool `json:"firm,omitempty"`
+	// Guaranteed says that the job was within a guarantee when it reserved.
+	Guaranteed bool `json:"guaranteed,omitempty"`
+	// Option is which of the job's choices of GPU model the room is for.
+	Option int `json:"option,omitempty"`
 	// Holds is empty while a queue's max is what blocks the job.
 	Holds []Hold `json:"holds,omitempty"`
 	// Doomed are the victims that have not had their notice yet.
