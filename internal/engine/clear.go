@@ -1,0 +1,371 @@
+package engine
+
+import (
+	"iter"
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
+)
+
+// lookAhead is how many places beyond those it needs a search compares before it chooses.
+const lookAhead = 16
+
+// clear takes the least harmful candidates until met, then puts back all that it can.
+// If they are not enough it takes none.
+func (s *search) clear(candidates []victim, met func() bool) bool {
+	from := len(s.victims)
+	untested := 0
+	for _, candidate := range candidates {
+		v := s.justify(candidate)
+		if v == nil {
+			continue
+		}
+		s.take(v)
+		// A long run of victims is tested in growing strides; what is taken too much is put back.
+		if untested++; untested > (len(s.victims)-from)/16 {
+			if untested = 0; met() {
+				s.spare(from, met)
+				return true
+			}
+		}
+	}
+	if untested > 0 && met() {
+		s.spare(from, met)
+		return true
+	}
+	s.giveBackTo(from)
+	return false
+}
+
+// spare puts back, most harmful first, every victim from the given one on without which met still holds.
+func (s *search) spare(from int, met func() bool) {
+	victims := slices.Clone(s.victims[from:])
+	slices.SortStableFunc(victims, func(a, b *victim) int { return compareHarm(&a.harm, &b.harm) })
+	// A whole job goes back before its single workers can.
+	slices.SortStableFunc(victims, func(a, b *victim) int { return b.partial() - a.partial() })
+	for _, v := range slices.Backward(victims) {
+		if v.single != nil && v.job.trial.whole {
+			continue
+		}
+		if s.shift(v, -1); met() {
+			s.shift(v, 1)
+			s.giveBack(v)
+		} else {
+			s.shift(v, 1)
+		}
+	}
+}
+
+func (v *victim) partial() int {
+	if v.single != nil {
+		return 1
+	}
+	return 0
+}
+
+// clearNodes takes victims until the bid's workers fit on the nodes.
+func (s *search) clearNodes() bool {
+	request := &s.bid.request
+	switch {
+	case s.cluster.Fits(request, s.view):
+		return true
+	case request.Within != "":
+		return s.clearDomain(request)
+	case !s.clearAmong(request, s.nodesWithVictims(), func(*placement.Node) bool { return true }):
+		return false
+	case s.bid.workers() == 1:
+		return true
+	}
+	// A gang would rather clear one domain than a little of each, unless that takes graver victims.
+	scattered := s.giveBackTo(0)
+	most := harmOf(scattered)
+	for _, level := range s.policy.Topology {
+		tight := *request
+		if tight.Within = level; s.clearDomain(&tight) {
+			if found := harmOf(s.victims); compareGravity(&found, &most) <= 0 {
+				return true
+			}
+			s.giveBackTo(0)
+		}
+	}
+	for _, v := range scattered {
+		s.take(v)
+	}
+	return true
+}
+
+// nodesWithVictims yields each node that may hold a victim once, the likeliest first.
+func (s *search) nodesWithVictims() iter.Seq[*placement.Node] {
+	return func(yield func(*placement.Node) bool) {
+		s.searches++
+		mark := s.searches
+		visit := func(n *placement.Node) bool {
+			h := s.host(n)
+			fresh := h.seen != mark
+			h.seen = mark
+			return !fresh || yield(n)
+		}
+		taker := s.bid.job
+		var lists [2][]*job
+		if s.owed > 0 || s.fair > 0 {
+			lists[0] = s.borrowers
+		}
+		lists[1] = taker.leaf.runningBelow(taker.priority())
+		for _, jobs := range lists {
+			for _, j := range jobs {
+				if s.steps++; s.reachable(j) && slices.ContainsFunc(j.workers, func(w *worker) bool { return !visit(w.alloc.Node) }) {
+					return
+				}
+			}
+		}
+		var rest []*placement.Node
+		if s.swap || s.move {
+			rest = s.cluster.Nodes()
+		} else if taker.reservation != nil {
+			rest = nodesOf(taker.reservation.holds)
+		}
+		for _, n := range rest {
+			if !visit(n) {
+				return
+			}
+		}
+	}
+}
+
+// runningBelow returns the running jobs of a leaf with less than a priority.
+func (q *queue) runningBelow(priority model.Priority) []*job {
+	n, _ := slices.BinarySearchFunc(q.running, priority, func(j *job, p model.Priority) int { return int(j.priority()) - int(p) })
+	return q.running[:n]
+}
+
+// clearDomain clears the one domain of the request's level that costs least.
+func (s *search) clearDomain(request *placement.Request) bool {
+	var names []string
+	nodes := map[string][]*placement.Node{}
+	for n := range s.nodesWithVictims() {
+		name, ok := n.Domain(request.Within)
+		if !ok || (len(request.Beside) > 0 && name != domainOf(request.Beside[0].Node, request.Within)) {
+			continue
+		}
+		if nodes[name] == nil {
+			names = append(names, name)
+		}
+		nodes[name] = append(nodes[name], n)
+	}
+	var best []*victim
+	var least harm
+	compared := 0
+	for _, name := range names {
+		inside := func(n *placement.Node) bool { domain, ok := n.Domain(request.Within); return ok && domain == name }
+		if !s.clearAmong(request, slices.Values(nodes[name]), inside) {
+			continue
+		}
+		victims := s.giveBackTo(0)
+		if found := harmOf(victims); best == nil || compareHarm(&found, &least) < 0 {
+			best, least = victims, found
+		}
+		if compared++; compared > lookAhead && least.readyAt <= s.now {
+			break
+		}
+	}
+	for _, v := range best {
+		s.take(v)
+	}
+	return best != nil
+}
+
+// clearAmong takes victims on some nodes until the request fits on those that are inside.
+func (s *search) clearAmong(request *placement.Request, nodes iter.Seq[*placement.Node], inside func(*placement.Node) bool) bool {
+	islands := request.Within == model.WithinNVLink || request.Within == model.WithinNUMA
+	if len(request.Parts) == 1 && !islands && !s.bid.hasRules() {
+		return s.clearForEquals(request.Parts[0], nodes, inside) && len(s.victims) > 0
+	}
+	// Unlike workers, and rules between them, do not add up node by node.
+	var workers []*worker
+	var claims []*reservation
+	for n := range nodes {
+		workers, claims = append(workers, s.host(n).workers...), append(claims, s.host(n).reservations...)
+	}
+	slices.SortFunc(workers, compareWorkers)
+	slices.SortFunc(claims, byAge)
+	return s.clear(s.candidates(workers, slices.Compact(claims)), func() bool {
+		s.steps += s.bid.workers()
+		return s.cluster.Fits(request, s.view)
+	}) && len(s.victims) > 0
+}
+
+// offer is the least harmful way to fit one more worker on a node.
+type offer struct {
+	node    *placement.Node
+	victims []*victim
+	harm
+	madeAt int // how many victims had been taken
+}
+
+// vacancies counts the workers of one shape that fit on each node.
+type vacancies struct {
+	placement.Part
+	inside func(*placement.Node) bool
+	on     map[*placement.Node]int
+	total  int
+}
+
+// clearForEquals makes room for equal workers one at a time, each where it does least harm.
+func (s *search) clearForEquals(part placement.Part, nodes iter.Seq[*placement.Node], inside func(*placement.Node) bool) bool {
+	room := &vacancies{Part: part, inside: inside, on: map[*placement.Node]int{}}
+	for n := range s.cluster.WithRoom(part.Shape, s.view) {
+		if s.steps++; inside(n) {
+			room.on[n] = s.cluster.Room(n, part.Shape, s.view, part.Count)
+			room.total += room.on[n]
+		}
+	}
+	var offers []*offer
+	enough := part.Count - room.total + lookAhead
+	for n := range nodes {
+		o := s.offerOn(n, room)
+		if o == nil {
+			continue
+		}
+		if offers = append(offers, o); o.readyAt <= s.now {
+			if enough--; enough <= 0 {
+				break
+			}
+		}
+	}
+	for room.total < part.Count {
+		if len(offers) == 0 {
+			s.giveBackTo(0)
+			return false
+		}
+		best := slices.MinFunc(offers, func(a, b *offer) int { return compareHarm(&a.harm, &b.harm) })
+		renew := []*placement.Node{best.node}
+		if best.madeAt == len(s.victims) {
+			for _, v := range best.victims {
+				s.take(v)
+			}
+			renew = s.recount(best, room, true)
+		}
+		for _, n := range renew {
+			offers = slices.DeleteFunc(offers, func(o *offer) bool { return o.node == n })
+			if room.total < part.Count {
+				if o := s.offerOn(n, room); o != nil {
+					offers = append(offers, o)
+				}
+			}
+		}
+	}
+	return true
+}
+
+// recount works out how many workers the victims of an offer, which are taken, make room for,
+// and returns the nodes that they were on.
+func (s *search) recount(o *offer, room *vacancies, keep bool) []*placement.Node {
+	nodes := []*placement.Node{o.node}
+	for _, v := range o.victims {
+		for _, w := range v.workers {
+			if n := w.alloc.Node; !slices.Contains(nodes, n) && room.inside(n) {
+				nodes = append(nodes, n)
+			}
+		}
+	}
+	gained := 0
+	for _, n := range nodes {
+		fit := s.cluster.Room(n, room.Shape, s.view, room.Count)
+		if gained += fit - room.on[n]; keep {
+			room.on[n] = fit
+		}
+	}
+	if o.workersFreed = max(min(gained, room.Count-room.total), 1); keep {
+		room.total += gained
+	}
+	return nodes
+}
+
+func (s *search) offerOn(n *placement.Node, room *vacancies) *offer {
+	h, fitted := s.host(n), room.on[n]
+	met := func() bool { return s.cluster.Room(n, room.Shape, s.view, fitted+1) > fitted }
+	if s.steps++; !s.worthClearing(n, room.Shape, fitted) {
+		return nil
+	}
+	s.scope = n
+	defer func() { s.scope = nil }()
+	from, candidates := len(s.victims), s.candidates(h.workers, h.reservations)
+	if !s.clear(candidates, met) || len(s.victims) == from {
+		return nil
+	}
+	current := func() *offer {
+		o := &offer{node: n, victims: slices.Clone(s.victims[from:]), harm: harmOf(s.victims[from:]), madeAt: from}
+		s.recount(o, room, false)
+		s.giveBackTo(from)
+		return o
+	}
+	best := current()
+	if len(candidates) == 1 || (len(best.victims) == 1 && room.Count == 1) {
+		return best
+	}
+	// One larger job may do less harm than several small ones.
+	for _, candidate := range candidates {
+		if v := s.justify(candidate); v != nil {
+			if s.take(v); !met() {
+				s.giveBack(v)
+			} else if o := current(); compareHarm(&o.harm, &best.harm) < 0 {
+				best = o
+			}
+		}
+	}
+	return best
+}
+
+// worthClearing reports whether one more worker would fit on a node if every job within reach left it.
+func (s *search) worthClearing(n *placement.Node, shape *placement.Shape, fitted int) bool {
+	h := s.host(n)
+	if s.swap && len(h.reservations) > 0 {
+		return true
+	}
+	var buffer [16]*worker
+	away := buffer[:0]
+	for _, w := range h.workers {
+		if w.stays() && !w.taken && s.reachable(w.job) {
+			away = append(away, w)
+		}
+	}
+	if len(away) == 0 {
+		return false
+	}
+	for _, w := range away {
+		s.cluster.Book(w.alloc, placement.Present)
+	}
+	worth := s.cluster.Room(n, shape, s.view, fitted+1) > fitted
+	for _, w := range away {
+		s.cluster.Book(w.alloc, running)
+	}
+	return worth
+}
+
+// clearQuota takes victims until no max above the taker blocks it.
+func (s *search) clearQuota() bool {
+	taker := s.bid.job
+	for range len(taker.leaf.capped) * (len(s.demand) + 1) {
+		block, blocked := taker.leaf.Blocks(s.demand, s.books)
+		if !blocked {
+			return true
+		}
+		var workers []*worker
+		beneath := s.queues[block.Queue.ID]
+		for _, j := range beneath.runningBeneath(nil) {
+			if j.filed.holds.At(block.Index) > 0 {
+				workers = append(workers, j.workers...)
+			}
+		}
+		claims := slices.DeleteFunc(slices.Clone(s.claims), func(r *reservation) bool { return r.job.leaf.At(beneath.Depth) != beneath.Queue })
+		s.cappedAt = beneath
+		if !s.clear(s.candidates(workers, claims), func() bool {
+			next, blocked := taker.leaf.Blocks(s.demand, s.books)
+			return !blocked || next.Queue.Depth < block.Queue.Depth || (next.Queue == block.Queue && next.Index != block.Index && s.namedFirst(block, next))
+		}) {
+			return false
+		}
+	}
+	return !s.blocked(taker, s.demand, s.books)
+}

@@ -1,0 +1,225 @@
+package engine
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/quota"
+)
+
+// Configure replaces the configuration, or returns model.Faults and keeps the old one.
+// A queue that is gone but still has jobs stays, with no guarantee, until they end.
+func (e *Engine) Configure(now model.Time, config model.Config, by model.User) error {
+	e.advance(now)
+	if faults := config.Validate(); faults != nil {
+		return faults
+	}
+	e.config = config
+	e.emit(model.Event{Topic: model.TopicConfig, By: by, Message: "configuration loaded"})
+	e.reconfigure()
+	return nil
+}
+
+// Override lays settings over a queue's own, until o.Until if that is set.
+func (e *Engine) Override(now model.Time, o model.Override) error {
+	e.advance(now)
+	if e.tree.Queue(o.Queue) == nil {
+		return fmt.Errorf("%w: %q", ErrNoQueue, o.Queue)
+	}
+	// A lasting override joins the one before it, so that the list does not grow with use.
+	overrides := append(slices.Clone(e.overrides), o)
+	for i, earlier := range slices.Backward(e.overrides) {
+		if earlier.Queue != o.Queue {
+			continue
+		}
+		if earlier.Until == 0 && o.Until == 0 {
+			overrides[len(overrides)-1].Set = earlier.Set.With(o.Set)
+			overrides = slices.Delete(overrides, i, i+1)
+		}
+		break
+	}
+	config := overridden(e.config, overrides)
+	if faults := config.Validate(); faults != nil {
+		return faults
+	}
+	e.overrides = overrides
+	message := "set " + describeSettings(o.Set)
+	if o.Until != 0 {
+		message += " for " + o.Until.Sub(e.now).Rough()
+	}
+	e.emit(model.Event{Topic: model.TopicQueue, Queue: o.Queue, By: o.By, Message: message})
+	e.reconfigure()
+	return nil
+}
+
+// ClearOverrides returns a queue to what the configuration says.
+func (e *Engine) ClearOverrides(now model.Time, path model.QueuePath, by model.User) error {
+	e.advance(now)
+	if e.tree.Queue(path) == nil {
+		return fmt.Errorf("%w: %q", ErrNoQueue, path)
+	}
+	e.overrides = slices.DeleteFunc(slices.Clone(e.overrides), func(o model.Override) bool { return o.Queue == path })
+	e.emit(model.Event{Topic: model.TopicQueue, Queue: path, By: by, Message: "overrides removed"})
+	e.reconfigure()
+	return nil
+}
+
+func describeSettings(s model.QueueSettings) string {
+	text, _ := json.Marshal(s) // Settings hold nothing that cannot be written.
+	return string(text)
+}
+
+func (e *Engine) nextExpiry() model.Time {
+	next := model.Never
+	for _, o := range e.overrides {
+		if o.Until != 0 {
+			next = min(next, o.Until)
+		}
+	}
+	return next
+}
+
+func (e *Engine) expireOverrides() {
+	if e.nextExpiry() > e.now {
+		return
+	}
+	e.dropOverrides("lapsed", func(o model.Override) bool { return o.Until != 0 && o.Until <= e.now })
+	e.reconfigure()
+}
+
+func (e *Engine) dropOverrides(why string, drop func(model.Override) bool) {
+	e.overrides = slices.DeleteFunc(slices.Clone(e.overrides), func(o model.Override) bool {
+		if !drop(o) {
+			return false
+		}
+		e.emit(model.Event{Topic: model.TopicQueue, Queue: o.Queue, Message: "override " + describeSettings(o.Set) + " " + why})
+		return true
+	})
+}
+
+// overridden returns the configuration in force.
+func overridden(config model.Config, overrides []model.Override) model.Config {
+	if len(config.Queues) == 0 {
+		config.Queues = []model.Queue{{Name: string(model.DefaultQueue), QueueSettings: model.QueueSettings{Order: model.OrderFair}}}
+	}
+	config.Queues = overlay(config.Queues, "", overrides)
+	return config
+}
+
+func overlay(queues []model.Queue, parent model.QueuePath, overrides []model.Override) []model.Queue {
+	queues = slices.Clone(queues)
+	for i := range queues {
+		q, path := &queues[i], parent.Child(queues[i].Name)
+		for _, o := range overrides {
+			if o.Queue == path {
+				q.QueueSettings = q.With(o.Set)
+			}
+		}
+		q.Queues = overlay(q.Queues, path, overrides)
+	}
+	return queues
+}
+
+// pruneOverrides drops the overrides that the configuration no longer allows.
+func (e *Engine) pruneOverrides() {
+	valid := func(overrides []model.Override) bool {
+		config := overridden(e.config, overrides)
+		return config.Validate() == nil
+	}
+	if len(e.overrides) == 0 || valid(e.overrides) {
+		return
+	}
+	var kept []model.Override
+	e.dropOverrides("removed: it conflicts with the configuration", func(o model.Override) bool {
+		if !valid(append(kept, o)) {
+			return true
+		}
+		kept = append(kept, o)
+		return false
+	})
+}
+
+func (e *Engine) reconfigure() {
+	e.outsideEvent()
+	e.pruneOverrides()
+	e.rebuild()
+}
+
+// rebuild makes the queue tree anew and files every job in it, keeping seats and history.
+// It takes time in proportion to the jobs, so only a new configuration or a new kind of hardware may call it.
+func (e *Engine) rebuild() {
+	e.publish()
+	e.tree.Close()
+	history := e.queueRecords()
+	jobs := e.allJobs()
+	for _, j := range jobs {
+		j.Cover = j.record().Cover
+		before := e.withdraw(j)
+		e.tidy(j, before)
+		j.shares, j.wanted = nil, nil
+	}
+	for _, q := range e.queues {
+		e.timers.set(&q.timer, model.Never)
+	}
+	e.build(jobs, history)
+	for _, q := range e.queues[1:] {
+		e.unstored.queues = append(e.unstored.queues, q.Record())
+	}
+	for _, j := range jobs {
+		e.store(j)
+	}
+}
+
+// build makes the queue tree, and enters in it jobs whose workers and holds are on their nodes already.
+func (e *Engine) build(jobs []*job, history []model.QueueRecord) {
+	config := overridden(e.config, e.overrides)
+	e.policy = &config.Policy
+	e.cluster.Configure(config.Policy)
+	occupied := make([]model.QueuePath, len(jobs))
+	for i, j := range jobs {
+		occupied[i] = j.Spec.Queue
+	}
+	slices.Sort(occupied)
+	e.tree = quota.New(e.reg, config, slices.Compact(occupied))
+	e.tree.SetTime(e.now)
+	e.dropOverrides("removed with its queue", func(o model.Override) bool { return e.tree.Queue(o.Queue) == nil })
+	e.buildQueues()
+	var models []string
+	for _, q := range e.queues {
+		models = append(models, q.models...)
+	}
+	e.cluster.CountModels(models)
+	e.rebalances = slices.ContainsFunc(e.queues, func(q *queue) bool { return q.Rebalances })
+	e.inventory, e.hardwareChanged = e.cluster.Inventory(), false
+	e.countCapacity()
+
+	e.loading = true
+	for _, j := range jobs {
+		j.leaf = e.leafAt(j.Spec.Queue)
+		e.appraise(j)
+		for _, w := range j.workers {
+			w.charge = w.alloc.Charge()
+			w.chargeQueue(1)
+		}
+		if r := j.reservation; r != nil {
+			r.demand = e.demandOf(r)
+			r.enterQueues(1)
+		}
+		e.recharge(j, j.Cover)
+		j.Cover = nil
+	}
+	e.loading = false
+	for _, q := range slices.Backward(e.queues) {
+		q.Settle()
+	}
+	for _, j := range jobs {
+		e.file(j)
+		if j.runs() {
+			e.announce(j)
+		}
+	}
+	e.loadHistory(history)
+	e.reopenKinds()
+}

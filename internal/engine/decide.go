@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
+	"allot.dev/allot/internal/quota"
+	"allot.dev/allot/internal/resource"
+)
+
+// Decide returns all actions and events since the last Decide. Call it after all the facts
+// of one instant, and at NextWake.
+func (e *Engine) Decide(now model.Time) model.Plan {
+	// 1. Catch up with the nodes and the clock.
+	e.advance(now)
+	e.takeStock()
+	e.ringTimers()
+	e.publish()
+
+	for e.steps = 0; ; {
+		// 2. Start the jobs whose room has been cleared, and keep the reservations true.
+		e.tendReservations()
+		// 3. Offer room to the next class in order. It starts a job, evicts for one, or is parked.
+		c := e.next()
+		if e.unfinished = c != nil && e.steps > stepsPerDecision; c == nil || e.unfinished {
+			break
+		}
+		e.try(c)
+	}
+
+	// 4. Hand over what was decided.
+	e.publish()
+	e.forgetGains()
+	plan := e.plan
+	e.plan, e.reasons = model.Plan{}, nil
+	return plan
+}
+
+// NextWake is when Decide must be called if nothing else happens, or model.Never.
+// It is the time of the last Decide if that ran out of steps.
+func (e *Engine) NextWake() model.Time {
+	if e.unfinished {
+		return e.now
+	}
+	return min(e.timers.next(), e.nextExpiry(), e.retryAt())
+}
+
+// next returns the first class in order that may be able to act.
+func (e *Engine) next() *class {
+	e.absorb()
+	e.wakeStuck()
+	root := e.queues[0]
+	e.refresh(root)
+
+	other := e.mask(1, root.ready)
+	for w := range other {
+		other[w][laneReserve], other[w][laneRipe] = 0, 0
+	}
+	for _, k := range e.kinds.unfit {
+		if !e.mayFit(k) {
+			other[k.id/64][laneFit] &^= 1 << (k.id % 64)
+		}
+	}
+	owed := e.mask(0, other)
+	for w := range other {
+		other[w][laneOwed] = 0
+	}
+	if !owed.meets(root.owed) && !other.meets(root.ready) {
+		return nil
+	}
+	return e.pick(root, owed, other)
+}
+
+// mask returns one of two scratch masks, as a copy of m.
+func (e *Engine) mask(which int, m marks) marks {
+	e.masks[which] = e.masks[which].reset(e.words())
+	copy(e.masks[which], m)
+	return e.masks[which]
+}
+
+// bid is one try of one job for room.
+type bid struct {
+	ask
+	job    *job
+	option int
+	// owed is the depth of the deepest guarantee that has room for it, or 0.
+	owed  int
+	limit model.Duration
+}
+
+func (e *Engine) newBid(j *job, a ask, option int) *bid {
+	b := &bid{ask: a, job: j, option: option, owed: j.leaf.Owed(a.demand), limit: coarse(j.limit())}
+	for _, w := range j.workers {
+		if w.stays() {
+			b.request.Beside = append(b.request.Beside, w.alloc)
+		}
+	}
+	return b
+}
+
+// try lets the first job of a class start, or evict; if it can do neither, the class is parked.
+func (e *Engine) try(c *class) {
+	before := e.steps
+	e.steps += 10
+	j := c.jobs[0]
+	b := e.newBid(j, c.kind.ask, c.option)
+	tried := lanes(1 << laneSpecial)
+	if b.owed > 0 {
+		tried |= 1 << laneOwed
+	}
+	if e.gate(j, b.demand) != nil {
+		if r := j.reservation; r != nil && !r.Firm && r.Option == c.option {
+			e.update(j, func() { e.release(j) })
+			return
+		}
+		c.cost = e.steps - before
+		e.park(c, allLanes)
+		return
+	}
+
+	room := e.findRoom(b)
+	switch {
+	case room.holds != nil:
+		if !e.makeWay(c, b, room.holds) {
+			e.start(j, room.holds, room.lenders)
+		}
+		return
+	case e.evictFor(b):
+		return
+	case room.limited:
+		tried |= 1 << laneFit
+	default:
+		e.markUnfit(c.kind)
+	}
+	if c.cost = e.steps - before; tried&c.lanes != 0 {
+		e.park(c, tried)
+	}
+}
+
+// room is where a bid can start now.
+type room struct {
+	holds []hold
+	// lenders are the jobs whose reserved room it would run on.
+	lenders []model.JobID
+	// limited says that a limit, and not the nodes, stands in the way.
+	limited bool
+}
+
+// findRoom places a bid in free room. It keeps off reserved room if it can,
+// then takes room that is on loan, and last any soft reservation, if it is owed.
+func (e *Engine) findRoom(b *bid) room {
+	defer e.lower(e.lift(b))
+	found := e.place(b, loose|soft, quota.Held|quota.Lent)
+	if found.holds != nil || len(e.reservations) == 0 {
+		return found
+	}
+	if !b.job.pinned() {
+		if found = e.place(b, loose|placement.Held, quota.Held); found.holds != nil {
+			found.lenders = e.lenders(b.job, found.holds)
+			return found
+		}
+	}
+	if b.owed > 0 {
+		owed := e.place(b, loose, 0)
+		if owed.holds != nil && b.job.leaf.Owed(chargeOf(owed.holds)) > 0 {
+			return owed
+		}
+	}
+	return found
+}
+
+func (e *Engine) place(b *bid, view placement.Books, books quota.Books) room {
+	if e.blocked(b.job, b.demand, books|quota.Present) {
+		return room{limited: true}
+	}
+	e.steps += b.workers()
+	allocs := e.cluster.Place(&b.request, view)
+	if allocs == nil {
+		return room{}
+	}
+	holds := b.holds(allocs)
+	if charge := chargeOf(holds); !slices.Equal(charge, b.demand) && (e.blocked(b.job, charge, books|quota.Present) || e.gate(b.job, charge) != nil) {
+		return room{limited: true}
+	}
+	return room{holds: holds}
+}
+
+func (e *Engine) blocked(j *job, demand resource.Demand, books quota.Books) bool {
+	if len(j.leaf.capped) == 0 {
+		return false
+	}
+	_, blocked := j.leaf.Blocks(demand, books)
+	return blocked
+}

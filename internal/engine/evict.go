@@ -1,0 +1,401 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
+	"allot.dev/allot/internal/quota"
+	"allot.dev/allot/internal/resource"
+)
+
+// mostAmendments bounds how often one search starts over after its plan broke a rule.
+const mostAmendments = 8
+
+// eviction is a complete plan: who leaves, and where the taker and those who move go.
+type eviction struct {
+	bid     *bid
+	holds   []hold
+	victims []*victim
+	moves   []move
+	// readyAt is when all of the victims may be given notice.
+	readyAt model.Time
+	// outOfRank says that the plan may not raise the count of covered jobs; see docs/policy.md.
+	outOfRank bool
+}
+
+type move struct {
+	job    *job
+	option int
+	holds  []hold
+}
+
+// searchRules are what a caller relaxes.
+type searchRules struct {
+	// followsUp says that the room being freed was cleared for this very job.
+	followsUp bool
+	// These two are for explanations, whose plans are not carried out.
+	ignoreMinRuntime, ignoreBudgets bool
+}
+
+// reach is how far a search goes; each is tried only if the one before found no plan.
+type reach struct {
+	// swap: a covered job may go if an equal one takes its seat, and an unstarted claim may be revoked.
+	swap bool
+	// hopeful: the taker counts on being within its guarantee once its own lesser jobs are gone.
+	hopeful bool
+	move    bool
+}
+
+// search is one look for victims. It tries them by taking them out of the books, and gives all back.
+type search struct {
+	*Engine
+	searchRules
+	reach
+	bid    *bid
+	view   placement.Books
+	books  quota.Books
+	demand resource.Demand
+	// owed and fair are the depths down to which the taker is taken to end within a guarantee, and a fair share.
+	owed, fair int
+	// patient searches count on victims that have yet to reach minRuntime.
+	patient bool
+	banned  []*job
+
+	victims  []*victim
+	swaps    []swap
+	scope    *placement.Node
+	cappedAt *queue
+}
+
+// evictFor makes room for a bid by eviction, if the rules allow a plan.
+func (e *Engine) evictFor(b *bid) bool {
+	plan := e.planEviction(b, searchRules{})
+	if plan != nil {
+		e.carryOut(plan)
+	}
+	return plan != nil
+}
+
+func (e *Engine) planEviction(b *bid, rules searchRules) *eviction {
+	j := b.job
+	if j.Spec.Meek {
+		return nil
+	}
+	fair := 0
+	if j.leaf.Rebalances && !j.filed.barred {
+		fair = j.leaf.Fair(b.demand)
+	}
+	crosses, outranksOwn := b.owed > 0 || fair > 0, j.leaf.runsBelow(j.priority())
+	entitled := crosses || outranksOwn || rules.followsUp || (j.reservation != nil && !j.reservation.Firm)
+	mayMove := e.movable > 0 && !j.filed.barred && len(j.workers) == 0
+	if !entitled && !mayMove {
+		return nil
+	}
+	defer e.lower(e.lift(b))
+	for _, r := range [...]reach{{}, {swap: true}, {swap: true, hopeful: true}, {swap: true, move: true}} {
+		s := &search{Engine: e, searchRules: rules, reach: r, bid: b, demand: b.demand, owed: b.owed, fair: fair}
+		switch {
+		case r.move:
+			if !mayMove {
+				continue
+			}
+		case r.hopeful:
+			if s.owed = e.owedAtBest(b); !outranksOwn || s.owed <= b.owed {
+				continue
+			}
+		case !entitled || (r.swap && (!crosses || len(e.borrowers)+len(e.claims) == 0)):
+			continue
+		}
+		if plan := s.run(); plan != nil && (entitled || len(plan.moves) > 0) {
+			return plan
+		}
+	}
+	return nil
+}
+
+// owedAtBest returns how deep a guarantee would have room for a bid if its leaf's lesser jobs were gone.
+func (e *Engine) owedAtBest(b *bid) int {
+	leaf := b.job.leaf
+	if len(e.borrowers) == 0 {
+		return 0
+	}
+	var lesser resource.Demand
+	for _, j := range leaf.runningBelow(b.job.priority()) {
+		if j.filed.preemptible {
+			lesser = lesser.Plus(j.filed.holds, 1)
+		}
+	}
+	leaf.Try(lesser, -1)
+	defer leaf.Try(lesser, 1)
+	return leaf.Owed(b.demand)
+}
+
+// run makes a plan and judges it. Where it breaks a rule, the search drops what it wrongly assumed and starts over.
+func (s *search) run() *eviction {
+	s.view, s.books = planned|placement.Held, quota.Held
+	switch {
+	case s.bid.owed > 0:
+		s.view, s.books = planned, 0
+	case s.bid.job.pinned():
+		s.view, s.books = planned|soft, quota.Held|quota.Lent
+	}
+	s.patient = s.ignoreMinRuntime || (s.bid.owed > 0 && !s.move)
+	for range mostAmendments {
+		plan, amended := s.attempt()
+		if !amended {
+			return plan
+		}
+	}
+	return nil
+}
+
+func (s *search) attempt() (plan *eviction, amended bool) {
+	defer s.giveBackTo(0)
+	taker, request := s.bid.job, &s.bid.request
+	if !s.clearNodes() || !s.clearQuota() {
+		return nil, false
+	}
+	s.spare(0, func() bool {
+		s.steps += s.bid.workers()
+		return !s.blocked(taker, s.demand, s.books) && s.cluster.Fits(request, s.view)
+	})
+	allocs := s.cluster.Place(request, s.view)
+	if allocs == nil {
+		return nil, false
+	}
+	plan = &eviction{bid: s.bid, holds: s.bid.holds(allocs), victims: slices.Clone(s.victims), readyAt: s.now}
+	charge := chargeOf(plan.holds)
+	if s.blocked(taker, charge, s.books) {
+		amended, s.demand = !slices.Equal(charge, s.demand), charge
+		return nil, amended
+	}
+	if s.gate(taker, charge) != nil {
+		return nil, false
+	}
+	defer s.unplaceMovers(plan)
+	if !s.placeMovers(plan, charge) || !s.judge(plan, charge) {
+		return nil, true
+	}
+	owed := taker.leaf.Owed(charge)
+	waits := plan.readyAt > s.now || (len(plan.moves) > 0 && plan.jobs() > s.policy.MaxEvicting-s.evicting)
+	if (s.bid.owed > 0 && owed == 0) || (waits && !s.ignoreMinRuntime && (owed == 0 || len(plan.moves) > 0)) {
+		return nil, false
+	}
+	return plan, false
+}
+
+// placeMovers finds new room for each victim that is only to move, or bans the first for which there is none.
+func (s *search) placeMovers(plan *eviction, charge resource.Demand) bool {
+	if !s.move {
+		return true
+	}
+	s.book(plan.holds, placement.Claimed)
+	s.bid.job.leaf.Try(charge, 1)
+	defer s.book(plan.holds, 0)
+	defer s.bid.job.leaf.Try(charge, -1)
+	for _, v := range slices.Backward(plan.victims) {
+		if v.cause == model.CauseMove && !s.placeMover(plan, v.job) {
+			s.banned = append(s.banned, v.job)
+			return false
+		}
+	}
+	return true
+}
+
+func (s *search) placeMover(plan *eviction, j *job) bool {
+	counts := make([]int, len(j.Spec.Groups))
+	for _, w := range j.workers {
+		if w.stays() {
+			counts[w.Group]++
+		}
+	}
+	if len(j.Finished) > 0 || !j.suffices(counts) {
+		return false
+	}
+	for option, shapes := range j.options {
+		a := s.ask(j, shapes, counts)
+		allocs := s.cluster.Place(&a.request, planned|soft)
+		if allocs == nil {
+			continue
+		}
+		holds := a.holds(allocs)
+		if charge := chargeOf(holds); !s.blocked(j, charge, quota.Held) && (j.cover() == 0 || j.leaf.Owed(charge) >= j.cover() || slices.Equal(charge, j.filed.holds)) {
+			s.book(holds, placement.Claimed)
+			j.leaf.Try(charge, 1)
+			plan.moves = append(plan.moves, move{j, option, holds})
+			return true
+		}
+	}
+	return false
+}
+
+func (s *search) unplaceMovers(plan *eviction) {
+	for _, m := range plan.moves {
+		s.book(m.holds, 0)
+		m.job.leaf.Try(chargeOf(m.holds), -1)
+	}
+}
+
+// judge holds each victim of the final plan to the rule for its reason. If one fails,
+// it amends the search and returns false.
+func (s *search) judge(plan *eviction, charge resource.Demand) bool {
+	leaf := s.bid.job.leaf
+	owed := leaf.Owed(charge)
+	for _, v := range plan.victims {
+		unprotected := true
+		switch own := v.job.leaf; v.cause {
+		case model.CauseReclaim:
+			if owed <= v.meet {
+				s.owed = owed
+				return false
+			}
+			unprotected = v.job.trial.whole && v.single != nil || own.Owed(s.putBack(v)) <= v.meet
+		case model.CauseRebalance:
+			if fair := leaf.Fair(charge); fair <= v.meet {
+				s.fair = fair
+				return false
+			}
+			unprotected = v.job.trial.whole && v.single != nil || max(own.Owed(s.putBack(v)), own.Fair(s.putBack(v))) <= v.meet
+		case model.CausePriority:
+			unprotected = v.cover <= owed || !s.bid.job.filed.barred
+		case model.CauseBackfill:
+			unprotected = own == leaf || own.Owed(s.putBack(v)) == 0
+		default:
+		}
+		if !unprotected {
+			s.banned = append(s.banned, v.job)
+			return false
+		}
+		inRank := v.cause == model.CauseReclaim || (v.cause == model.CausePriority && v.cover <= owed)
+		plan.outOfRank = plan.outOfRank || !inRank
+		plan.readyAt = max(plan.readyAt, v.readyAt, s.settlesAt(v))
+	}
+	return true
+}
+
+// putBack returns what a victim's queue would regain if it were spared.
+func (s *search) putBack(v *victim) resource.Demand {
+	demand := v.demand
+	if v.single == nil && v.job.trial.singles > 0 {
+		for _, other := range s.victims {
+			if other.job == v.job && other != v {
+				demand = demand.Plus(other.demand, 1)
+			}
+		}
+	}
+	return demand
+}
+
+// settlesAt returns when the tentative claims that share a victim's node or limit are planned again.
+// Until then their room counts twice, and the victim may only seem to be needed.
+func (s *search) settlesAt(v *victim) (at model.Time) {
+	if len(s.claims) == 0 {
+		return 0
+	}
+	consider := func(r *reservation) {
+		if r.tentative() && r.holds[0].alloc.Books() != 0 {
+			at = max(at, r.ReviewAt)
+		}
+	}
+	for _, w := range v.workers {
+		for _, r := range s.host(w.alloc.Node).reservations {
+			consider(r)
+		}
+	}
+	if q := s.cappedAt; q != nil {
+		for _, r := range s.claims {
+			if r.job.leaf.At(q.Depth) == q.Queue {
+				consider(r)
+			}
+		}
+	}
+	return at
+}
+
+func (s *search) namedFirst(a, b quota.Block) bool {
+	return resource.CompareNames(s.reg.Name(a.Index), s.reg.Name(b.Index)) < 0
+}
+
+// byJob returns the victims of a plan, those of one job together, in the order of their first.
+func (p *eviction) byJob() (groups [][]*victim) {
+	place := make(map[*job]int, len(p.victims))
+	for _, v := range p.victims {
+		i, ok := place[v.job]
+		if !ok {
+			i, place[v.job], groups = len(groups), len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], v)
+	}
+	return groups
+}
+
+func (p *eviction) jobs() int { return len(p.byJob()) }
+
+// carryOut gives notice to as many victims as may stop now, and holds the room for the taker.
+// The rest are only doomed: the plan is made again when their time comes.
+func (e *Engine) carryOut(plan *eviction) {
+	taker := plan.bid.job
+	var doomed []model.JobID
+	for _, victims := range plan.byJob() {
+		j := victims[0].job
+		switch {
+		case victims[0].claim != nil:
+			e.update(j, func() { e.release(j) })
+			e.emitFor(j, model.Event{Topic: model.TopicReservation, Message: "loses the room held for it to a job within its guarantee"})
+		case plan.readyAt > e.now || (e.evicting >= e.policy.MaxEvicting && !j.filed.evicting):
+			doomed = append(doomed, j.Spec.ID)
+		default:
+			e.evict(victims, plan)
+			if plan.outOfRank {
+				taker.Pushed = e.epoch
+			}
+		}
+	}
+	e.claimRoom(taker, plan.bid.option, plan.holds, doomed, plan.readyAt)
+}
+
+// evict gives one job its notice: for all its workers, or for some spare ones.
+func (e *Engine) evict(victims []*victim, plan *eviction) {
+	j, taker := victims[0].job, plan.bid.job
+	var workers []*worker
+	var gpus resource.Amount
+	main := victims[0]
+	for _, v := range victims {
+		for _, w := range v.swaps {
+			e.tree.Swap(w.leaving, w.standIn)
+			w.standIn.Leaf.Settle()
+		}
+		e.drawBudgets(v, 1)
+		workers, gpus = append(workers, v.workers...), gpus+v.demand.At(resource.GPUIndex)
+		if v.single == nil {
+			main = v
+		}
+	}
+	slices.SortFunc(workers, compareWorkers)
+	e.publish()
+	e.update(j, func() {
+		if j.Pushed == e.epoch {
+			j.Barred = e.epoch
+		}
+		j.Evictions++
+		j.LastEviction = &model.Eviction{
+			At: e.now, Cause: main.cause, For: taker.Spec.ID, ForName: taker.name(), ForQueue: taker.Spec.Queue,
+			GPUs: model.Decimal(gpus), Ran: e.now.Sub(j.Started), Checkpoint: j.Spec.Checkpoint,
+		}
+		event := model.Event{Cause: main.cause, For: taker.name(), ForID: taker.Spec.ID}
+		if main.single != nil {
+			event.Message = fmt.Sprintf("gives up %d of %d workers", len(workers), len(j.workers))
+		}
+		e.preempt(j, event)
+		if main.single != nil {
+			e.stop(workers, main.cause)
+			return
+		}
+		e.halt(j, model.Ending{State: model.Pending, Cause: main.cause})
+		if i := slices.IndexFunc(plan.moves, func(m move) bool { return m.job == j }); i >= 0 {
+			e.claimRoom(j, plan.moves[i].option, plan.moves[i].holds, nil, 0)
+		}
+	})
+}

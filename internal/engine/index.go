@@ -1,0 +1,259 @@
+package engine
+
+import (
+	"math/bits"
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/quota"
+)
+
+// A lane is one ground on which a class may deserve a look.
+const (
+	// laneFit: its kind may fit in free room.
+	laneFit = iota
+	// laneOwed: it may reclaim, whenever it is within a guarantee.
+	laneOwed
+	// laneSpecial: it may evict for another reason, or use reserved room.
+	laneSpecial
+	// laneReserve: it may reserve, whenever it is within a guarantee.
+	laneReserve
+	// laneRipe: it has waited long enough to reserve.
+	laneRipe
+	laneCount
+)
+
+// lanes is a set of lanes.
+type lanes uint8
+
+const (
+	reserveLanes lanes = 1<<laneReserve | 1<<laneRipe
+	allLanes     lanes = 1<<laneCount - 1
+)
+
+// marks has a bit for each kind in each lane.
+type marks [][laneCount]uint64
+
+// index says which kinds wait beneath a queue. With it, the next class in order is found by one
+// walk down the tree that enters no subtree in vain, however many jobs and classes wait.
+type index struct {
+	// ready leaves out the kinds that the queue's max blocks. owed and starved are parts of it.
+	ready, owed, starved marks
+	stale                bool
+}
+
+func (m marks) reset(words int) marks {
+	m = slices.Grow(m[:0], words)[:words]
+	clear(m)
+	return m
+}
+
+func (m marks) set(id int, in lanes) {
+	for lane := range laneCount {
+		m[id/64][lane] |= uint64(in>>lane&1) << (id % 64)
+	}
+}
+
+func (m marks) has(id int, in lanes) bool {
+	for lane := range laneCount {
+		if uint64(in>>lane&1)&(m[id/64][lane]>>(id%64)) != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (m marks) add(other marks) {
+	for w := range other {
+		for lane, word := range &other[w] {
+			m[w][lane] |= word
+		}
+	}
+}
+
+func (m marks) keep(other marks) {
+	clear(m[len(other):])
+	for w := range other {
+		for lane, word := range &other[w] {
+			m[w][lane] &= word
+		}
+	}
+}
+
+func (m marks) meets(other marks) bool {
+	var common uint64
+	for w := range other {
+		for lane, word := range &other[w] {
+			common |= m[w][lane] & word
+		}
+	}
+	return common != 0
+}
+
+// eachKind calls visit with every kind that has a mark in any lane.
+func (e *Engine) eachKind(m marks, visit func(k *kind)) {
+	for w := range m {
+		var present uint64
+		for _, word := range &m[w] {
+			present |= word
+		}
+		for ; present != 0; present &= present - 1 {
+			visit(e.kinds.byID[w*64+bits.TrailingZeros64(present)])
+		}
+	}
+}
+
+func (e *Engine) words() int { return len(e.kinds.byID)/64 + 1 }
+
+// touch marks the index of a queue, and of those above it, out of date.
+func (q *queue) touch() {
+	for ; q != nil && !q.stale; q = q.parent {
+		q.stale = true
+	}
+}
+
+// refresh brings the stale part of the index up to date.
+func (e *Engine) refresh(q *queue) {
+	if !q.stale {
+		return
+	}
+	q.stale = false
+	words := e.words()
+	q.ready, q.owed, q.starved = q.ready.reset(words), q.owed.reset(words), q.starved.reset(words)
+	if q.Leaf() {
+		e.markLeaf(q)
+	}
+	for _, child := range q.children {
+		e.refresh(child)
+		q.ready.add(child.ready)
+		q.owed.add(child.owed)
+		q.starved.add(child.starved)
+	}
+	capped, spare := len(q.Max) > 0, q.Spare()
+	if !capped && !spare {
+		return
+	}
+	e.eachKind(q.ready, func(k *kind) {
+		if spare && q.Covers(k.demand) {
+			q.owed.set(k.id, allLanes)
+		}
+		if capped && q.Full(k.demand) {
+			for _, lane := range [...]int{laneFit, laneReserve, laneRipe} {
+				q.ready[k.id/64][lane] &^= 1 << (k.id % 64)
+			}
+		}
+	})
+	q.owed.keep(q.ready)
+	q.starved.keep(q.ready)
+}
+
+// markLeaf works out the lanes of a leaf's classes, and when time alone will change them.
+func (e *Engine) markLeaf(leaf *queue) {
+	next := model.Never
+	reached := func(at model.Time) bool {
+		if at > e.now {
+			next = min(next, at)
+		}
+		return at <= e.now
+	}
+	var head *job
+	strict := leaf.Settings.Order == model.OrderStrict
+	if strict {
+		head, next = e.strictHead(leaf)
+	}
+	if q := leaf.Overspent(); q != nil && len(leaf.classes) > 0 {
+		reached(q.Renews())
+	}
+	if leaf.Settings.Order == model.OrderFair {
+		rankUsers(leaf)
+	}
+	reserving := e.reserveLanes(leaf)
+	for _, c := range leaf.classes {
+		j := c.jobs[0]
+		c.lanes, c.starved = 1<<laneFit|1<<laneOwed, reached(e.starvesAt(c))
+		if e.options.Exhaustive || e.isSpecial(c) {
+			c.lanes |= 1 << laneSpecial
+		}
+		if c.alone == nil {
+			c.lanes |= reserving
+			if c.starved && !slices.ContainsFunc(leaf.reservations, func(r *reservation) bool { return c.user == nil || r.job.Spec.User == c.user.user }) {
+				c.lanes |= 1 << laneRipe
+			}
+			if !reached(j.Submitted.Add(e.policy.ReserveAfter)) && !c.starved {
+				c.lanes &^= 1 << laneRipe
+			}
+		}
+		if c.lanes &^= c.asleep; strict && (leaf.claims > 0 || (head != nil && j != head)) {
+			c.lanes = 0
+		}
+		leaf.ready.set(c.kind.id, c.lanes)
+		if c.starved {
+			leaf.starved.set(c.kind.id, c.lanes)
+		}
+	}
+	e.timers.set(&leaf.timer, next)
+}
+
+func rankUsers(leaf *queue) {
+	for _, c := range leaf.classes {
+		c.user.topPriority = c.priority
+	}
+	for _, c := range leaf.classes {
+		c.user.topPriority = max(c.user.topPriority, c.priority)
+	}
+}
+
+// isSpecial reports whether a class may have a way to room that others of its kind lack, guarantees aside.
+func (e *Engine) isSpecial(c *class) bool {
+	leaf, j := c.leaf, c.jobs[0]
+	if j.reservation != nil || slices.ContainsFunc(leaf.reservations, func(r *reservation) bool {
+		return c.priority >= r.job.priority() && compareInClass(j, r.job) < 0 || c.priority > r.job.priority()
+	}) {
+		return true
+	}
+	return !c.meek && (leaf.Rebalances || e.movable > 0 || leaf.runsBelow(c.priority))
+}
+
+func (q *queue) runsBelow(priority model.Priority) bool {
+	return len(q.running) > 0 && q.running[0].priority() < priority
+}
+
+// pick returns the first class in order, beneath q, that stands in a marked lane: owedLanes count for
+// the classes that are within a guarantee, and otherLanes for the rest. It spoils both.
+func (e *Engine) pick(q *queue, owedLanes, otherLanes marks) *class {
+	some := func(mask marks, part func(*queue) marks) bool {
+		return slices.ContainsFunc(q.children, func(child *queue) bool { return mask.meets(part(child)) })
+	}
+	owed, starved, ready := func(q *queue) marks { return q.owed }, func(q *queue) marks { return q.starved }, func(q *queue) marks { return q.ready }
+	mask, rest, onlyStarved := otherLanes, ready, false
+	switch {
+	case some(owedLanes, owed):
+		mask = owedLanes
+	case some(otherLanes, starved):
+		rest, onlyStarved = starved, true
+	}
+	for !q.Leaf() {
+		part := rest
+		if some(mask, owed) {
+			part = owed
+		}
+		var best *queue
+		for _, child := range q.children {
+			if mask.meets(part(child)) && (best == nil || quota.Compare(child.Queue, best.Queue) < 0) {
+				best = child
+			}
+		}
+		if best == nil {
+			return nil
+		}
+		mask.keep(part(best))
+		q = best
+	}
+	var best *class
+	for _, c := range q.classes {
+		if mask.has(c.kind.id, c.lanes) && (c.starved || !onlyStarved) && (best == nil || e.compareInLeaf(c, best) < 0) {
+			best = c
+		}
+	}
+	return best
+}

@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"cmp"
+	"math/bits"
+	"sort"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/quota"
+	"allot.dev/allot/internal/resource"
+)
+
+const (
+	// pointScale is the steps in one point of aged priority.
+	pointScale = 1 << 10
+	// topScore is where aging saturates; from there on the older job goes first.
+	topScore = 1 << 60
+)
+
+// score returns a job's aged priority, in steps of 1/pointScale.
+func (e *Engine) score(j *job, now model.Time) int64 {
+	aging := e.policy.Aging
+	wait, points := max(now.Sub(j.filed.orderAt), 0), resource.Amount(aging.Points)*pointScale
+	var gained resource.Amount
+	switch doublings := wait / aging.Per; {
+	case points == 0 || aging.Per == model.Forever:
+	case aging.Curve == model.Linear:
+		gained = resource.MulDiv(points, resource.Amount(wait), resource.Amount(aging.Per))
+	case doublings > 60:
+		gained = topScore
+	default:
+		gained = resource.MulDiv(resource.MulDiv(points, 1<<doublings, 1), quota.Exp2(wait%aging.Per, aging.Per), quota.Exp2One) - points
+	}
+	if gained >= topScore/2 {
+		return topScore
+	}
+	return int64(j.priority())*pointScale + int64(gained)
+}
+
+// orderTime is when a job counts as submitted. Under the order "shortest" that is later by aging.per
+// for each doubling of its time limit, so a long job gives way, but only until it has waited that long.
+func (e *Engine) orderTime(j *job) model.Time {
+	if j.leaf.Settings.Order != model.OrderShortest {
+		return j.Submitted
+	}
+	const year = 365 * model.Day
+	limit, aging := min(j.limit(), year), e.policy.Aging
+	if aging.Points == 0 || aging.Per > year {
+		return model.Time(limit)
+	}
+	doublings := model.Duration(bits.Len64(uint64(1+limit/aging.Per)) - 1)
+	return j.Submitted.Add(doublings*aging.Per + (aging.Per+limit)>>doublings - aging.Per)
+}
+
+// compareInClass orders jobs of one priority, which age alike.
+func compareInClass(a, b *job) int {
+	if a.filed.orderAt != b.filed.orderAt {
+		return cmp.Compare(a.filed.orderAt, b.filed.orderAt)
+	}
+	return bySeq(a, b)
+}
+
+// compareJobs orders two jobs of a leaf: higher aged priority, then earlier submission.
+func (e *Engine) compareJobs(a, b *job, now model.Time) int {
+	if a.priority() != b.priority() {
+		if c := cmp.Compare(e.score(b, now), e.score(a, now)); c != 0 {
+			return c
+		}
+	}
+	return compareInClass(a, b)
+}
+
+// compareUsers orders two users of a fair leaf: the highest priority that they have waiting,
+// then the lowest dominant share, then the longest wait for a start.
+func (e *Engine) compareUsers(a, b *account) int {
+	if a == b || a.queue.Settings.Order != model.OrderFair {
+		return 0
+	}
+	return cmp.Or(
+		cmp.Compare(b.topPriority, a.topPriority),
+		cmp.Compare(e.tree.Dominant(a.used), e.tree.Dominant(b.used)),
+		cmp.Compare(a.turn, b.turn),
+		cmp.Compare(a.user, b.user),
+	)
+}
+
+// compareInLeaf orders two classes of one leaf by their first jobs.
+func (e *Engine) compareInLeaf(a, b *class) int {
+	if c := e.compareUsers(a.user, b.user); c != 0 {
+		return c
+	}
+	if c := e.compareJobs(a.jobs[0], b.jobs[0], e.now); c != 0 {
+		return c
+	}
+	return cmp.Or(a.group-b.group, a.option-b.option)
+}
+
+// before reports whether room is offered to class a before class b. It is the order that pick walks.
+func (e *Engine) before(a, b *class) bool {
+	meet := quota.Meet(a.leaf.Queue, b.leaf.Queue)
+	owedA := min(a.leaf.Owed(a.kind.demand), meet.Depth+1)
+	owedB := min(b.leaf.Owed(b.kind.demand), meet.Depth+1)
+	switch {
+	case owedA != owedB:
+		return owedA > owedB
+	case owedA == 0 && a.starved != b.starved:
+		return a.starved
+	case a.leaf == b.leaf:
+		return e.compareInLeaf(a, b) < 0
+	}
+	return quota.Compare(a.leaf.At(meet.Depth+1), b.leaf.At(meet.Depth+1)) < 0
+}
+
+// starvesAt returns when a class goes before all but guaranteed jobs, unless its queue starts something first.
+func (e *Engine) starvesAt(c *class) model.Time {
+	if c.leaf.weightless || c.kind.growing {
+		return model.Never
+	}
+	lastStart := c.leaf.LastStart
+	if c.leaf.Settings.Order == model.OrderFair {
+		lastStart = c.user.lastStart
+	}
+	return max(c.jobs[0].Submitted, lastStart).Add(e.policy.MaxWait)
+}
+
+// strictHead returns the one waiting job of a strict leaf that may start, and when aging puts another first.
+func (e *Engine) strictHead(leaf *queue) (head *job, until model.Time) {
+	for _, c := range leaf.classes {
+		if j := c.jobs[0]; !c.kind.growing && (head == nil || e.compareJobs(j, head, e.now) < 0) {
+			head = j
+		}
+	}
+	const horizon = 10 * 365 * model.Day
+	until = model.Never
+	for _, c := range leaf.classes {
+		j := c.jobs[0]
+		if c.kind.growing || compareInClass(j, head) >= 0 {
+			continue
+		}
+		wait := sort.Search(int(horizon), func(wait int) bool { return e.compareJobs(j, head, e.now+model.Time(wait)) < 0 })
+		if wait < int(horizon) {
+			until = min(until, e.now+model.Time(wait))
+		}
+	}
+	return head, until
+}

@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/quota"
+	"allot.dev/allot/internal/resource"
+)
+
+// queue is what the engine keeps beside each queue's books.
+type queue struct {
+	*quota.Queue
+	parent   *queue
+	children []*queue
+	// capped are the queues from here up that have limits of their own.
+	capped []*queue
+
+	waitingJobs, runningJobs int
+	users                    map[model.User]*account
+	// reservations are the soft ones beneath a leaf or a capped queue.
+	reservations []*reservation
+	index
+
+	// The rest is for leaves.
+	classes []*class
+	running []*job // in the order of compareExposure
+	claims  int
+	// models are the GPU models that the limits above tell apart.
+	models     []string
+	weightless bool
+	// Each limit per user is counted at the queue that sets it.
+	countsRunning, countsWaiting, countsGPUs *queue
+	timer                                    timer
+}
+
+// account counts the jobs of one user in one queue, or of one array.
+type account struct {
+	queue                  *queue // nil for an array
+	user                   model.User
+	jobs, waiting, running int
+	used                   resource.Vector
+	asked                  resource.Amount // GPUs, by all its jobs
+	classes                []*class
+
+	// For the fair order.
+	turn        uint64
+	lastStart   model.Time
+	topPriority model.Priority
+	isRecorded  bool
+}
+
+func (e *Engine) buildQueues() {
+	e.queues = make([]*queue, len(e.tree.Queues))
+	for i, books := range e.tree.Queues {
+		q := &queue{Queue: books, users: map[model.User]*account{}}
+		q.timer.leaf, q.stale = q, true
+		e.queues[i] = q
+		if books.Parent != nil {
+			q.inherit(e.queues[books.Parent.ID])
+		}
+		if books.Capped() {
+			q.capped = append([]*queue{q}, q.capped...)
+		}
+		for _, p := range slices.Concat(books.Promised, books.Max) {
+			if name, ok := e.reg.Name(p.Index).Model(); ok {
+				q.models = append(q.models, name)
+			} else if p.Index == resource.GPUMemoryIndex {
+				q.models = append(q.models, e.cluster.Models()...)
+			}
+		}
+		slices.Sort(q.models)
+		q.models = slices.DeleteFunc(slices.Compact(q.models), func(name string) bool { return name == "" })
+	}
+}
+
+func (q *queue) inherit(parent *queue) {
+	q.parent, parent.children = parent, append(parent.children, q)
+	q.capped, q.models = parent.capped, slices.Clone(parent.models)
+	q.weightless = parent.weightless || q.Weight == 0
+	setter := func(inherited bool, above *queue) *queue {
+		if inherited {
+			return above
+		}
+		return q
+	}
+	own, above := &q.Settings, &parent.Settings
+	q.countsRunning = setter(own.MaxRunningPerUser == above.MaxRunningPerUser, parent.countsRunning)
+	q.countsWaiting = setter(own.MaxWaitingPerUser == above.MaxWaitingPerUser, parent.countsWaiting)
+	q.countsGPUs = setter(own.MaxGPUsPerUser == above.MaxGPUsPerUser, parent.countsGPUs)
+}
+
+func (e *Engine) leafAt(path model.QueuePath) *queue {
+	if q := e.tree.Leaf(path); q != nil {
+		return e.queues[q.ID]
+	}
+	return nil
+}
+
+func (q *queue) account(user model.User) *account {
+	a := q.users[user]
+	if a == nil {
+		a = &account{queue: q, user: user}
+		q.users[user] = a
+	}
+	return a
+}
+
+func (q *queue) accounts() []*account {
+	accounts := make([]*account, 0, len(q.users))
+	for _, user := range slices.Sorted(maps.Keys(q.users)) {
+		accounts = append(accounts, q.users[user])
+	}
+	return accounts
+}
+
+func (a *account) record() model.QueueRecord {
+	return model.QueueRecord{Queue: a.queue.Record().Queue, OfUser: true, User: a.user, Turn: a.turn, LastStart: a.lastStart}
+}
+
+// tellsUsersApart reports whether two users' equal jobs may fare differently in leaf q.
+func (q *queue) tellsUsersApart() bool {
+	return q.Settings.Order == model.OrderFair || q.countsRunning != nil || q.countsGPUs != nil
+}
+
+// takeTurn sends a job's queues and its user to the back among their equals: at a start,
+// or when they begin to wait.
+func (e *Engine) takeTurn(j *job, started bool) {
+	tick := e.nextTick()
+	for q := j.leaf; q.parent != nil; q = q.parent {
+		if started || q.waitingJobs == 0 {
+			q.TakeTurn(tick, started)
+		}
+	}
+	if j.leaf.Settings.Order != model.OrderFair {
+		return
+	}
+	if a := j.leaf.account(j.Spec.User); started || a.waiting == 0 {
+		a.turn = tick
+		if started {
+			a.lastStart = e.now
+		}
+		e.storeAccount(a)
+	}
+}

@@ -1,0 +1,269 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
+	"allot.dev/allot/internal/quota"
+	"allot.dev/allot/internal/resource"
+	"allot.dev/allot/internal/sorted"
+)
+
+// reservation is room held for a job. A firm one, a claim, is room that eviction is clearing: it counts as
+// the queue's, and nobody else may use it. A soft one waits for jobs to end, and may overlap older ones.
+type reservation struct {
+	model.Reservation // without Holds
+	job               *job
+	holds             []hold
+	demand            resource.Demand
+	book              placement.Books
+
+	// readyAt is the time before which a soft reservation's job is known not to start.
+	// open says that a job with no time limit stands in its way.
+	readyAt model.Time
+	open    bool
+
+	due     bool
+	checked int // of Engine.gained
+}
+
+func byAge(a, b *reservation) int { return cmp.Compare(a.Seq, b.Seq) }
+
+func firstBook(firm bool) placement.Books {
+	if firm {
+		return placement.Claimed
+	}
+	return placement.Held
+}
+
+func (r *reservation) record() *model.Reservation {
+	stored := r.Reservation
+	for _, h := range r.holds {
+		stored.Holds = append(stored.Holds, model.Hold{Group: h.group, Placement: h.alloc.Placement()})
+	}
+	return &stored
+}
+
+// tentative reports whether a claim has victims that have had no notice yet.
+func (r *reservation) tentative() bool { return len(r.Doomed) > 0 }
+
+// askOf returns what a waiting job's reservation is for.
+func (e *Engine) askOf(r *reservation) ask {
+	j := r.job
+	if r.Option >= len(j.options) {
+		return ask{}
+	}
+	return e.ask(j, j.options[r.Option], j.needed())
+}
+
+func (e *Engine) demandOf(r *reservation) resource.Demand {
+	if len(r.holds) > 0 {
+		return chargeOf(r.holds)
+	}
+	return e.askOf(r).demand
+}
+
+// reserve gives a job a reservation, in place of any that it has. The caller is updating the job.
+func (e *Engine) reserve(j *job, stored model.Reservation, holds []hold) {
+	e.release(j)
+	r := &reservation{Reservation: stored, job: j, holds: holds, book: firstBook(stored.Firm)}
+	r.demand = e.demandOf(r)
+	j.reservation = r
+	e.enterNodes(r)
+	r.enterQueues(1)
+	e.changed()
+}
+
+func (e *Engine) enterNodes(r *reservation) {
+	list := e.listOf(r)
+	*list = sorted.Insert(*list, r, byAge)
+	e.book(r.holds, r.book)
+	for _, n := range nodesOf(r.holds) {
+		h := e.host(n)
+		h.reservations = sorted.Insert(h.reservations, r, byAge)
+		if r.Firm {
+			e.stir(n)
+		}
+	}
+	e.doom(r, 1)
+	e.markDue(r)
+}
+
+// release drops a job's reservation, if it has one. The caller is updating the job.
+func (e *Engine) release(j *job) {
+	r := j.reservation
+	if r == nil {
+		return
+	}
+	j.reservation = nil
+	list := e.listOf(r)
+	*list = sorted.Remove(*list, r, byAge)
+	e.book(r.holds, 0)
+	for _, n := range nodesOf(r.holds) {
+		h := e.host(n)
+		h.reservations = sorted.Remove(h.reservations, r, byAge)
+		e.freed(n)
+	}
+	e.doom(r, -1)
+	r.enterQueues(-1)
+	e.usageChanged(j.leaf)
+}
+
+func (e *Engine) listOf(r *reservation) *[]*reservation {
+	if r.Firm {
+		return &e.claims
+	}
+	return &e.reservations
+}
+
+func (e *Engine) doom(r *reservation, sign int) {
+	for _, id := range r.Doomed {
+		if victim := e.jobs[id]; victim != nil {
+			victim.doomed = max(victim.doomed+sign, 0)
+		}
+	}
+}
+
+// enterQueues lists a reservation with its queues, or with -1 takes it off.
+func (r *reservation) enterQueues(sign int) {
+	leaf := r.job.leaf
+	leaf.touch()
+	if r.Firm {
+		leaf.claims += sign
+		return
+	}
+	r.holdQuota(sign)
+	for q := leaf; q != nil; q = q.parent {
+		if q != leaf && !q.Capped() {
+			continue
+		}
+		if sign > 0 {
+			q.reservations = sorted.Insert(q.reservations, r, byAge)
+		} else {
+			q.reservations = sorted.Remove(q.reservations, r, byAge)
+		}
+	}
+}
+
+// holdQuota keeps others from filling the max that a soft reservation's job must fit under.
+func (r *reservation) holdQuota(sign int) {
+	book := quota.Held
+	if r.book == placement.Lent {
+		book = quota.Lent
+	}
+	r.job.leaf.Book(book, r.demand, sign)
+}
+
+// hide takes a reservation out of the books for a trial, or with -1 puts it back.
+func (e *Engine) hide(r *reservation, sign int) {
+	books := r.book
+	if sign > 0 {
+		books = 0
+	}
+	e.book(r.holds, books)
+	if r.Firm {
+		r.job.leaf.Try(r.demand, -sign)
+	} else {
+		r.holdQuota(-sign)
+	}
+}
+
+// lift hides the soft reservations whose room a bid may use, until lower.
+func (e *Engine) lift(b *bid) (lifted []*reservation) {
+	if len(e.reservations) == 0 {
+		return nil
+	}
+	consider := func(reservations []*reservation) {
+		for _, r := range reservations {
+			if e.steps++; !r.Firm && e.mayUse(b, r) && !slices.Contains(lifted, r) {
+				lifted = append(lifted, r)
+			}
+		}
+	}
+	own := b.job.reservation
+	consider(b.job.leaf.reservations)
+	if own != nil || b.limit != model.Forever {
+		for _, q := range b.job.leaf.capped {
+			consider(q.reservations)
+		}
+		for _, part := range b.request.Parts {
+			for n := range e.cluster.WithRoom(part.Shape, planned) {
+				consider(e.host(n).reservations)
+			}
+		}
+	}
+	if own != nil {
+		for _, h := range own.holds {
+			consider(e.host(h.alloc.Node).reservations)
+		}
+	}
+	for _, r := range lifted {
+		e.hide(r, 1)
+	}
+	return lifted
+}
+
+func (e *Engine) lower(lifted []*reservation) {
+	for _, r := range lifted {
+		e.hide(r, -1)
+	}
+}
+
+// mayUse reports whether a bid may use the room of a soft reservation: its own, a younger one than its own,
+// one of a job that it is ahead of in their leaf, or one that cannot start before the bid's time limit ends.
+func (e *Engine) mayUse(b *bid, r *reservation) bool {
+	j := b.job
+	if own := j.reservation; own != nil && !own.Firm && own.Seq <= r.Seq {
+		return true
+	}
+	if j.leaf == r.job.leaf && len(j.workers) == 0 && j.priority() >= r.job.priority() && e.compareJobs(j, r.job, e.now) < 0 {
+		return true
+	}
+	return e.now.Add(b.limit) <= r.readyAt
+}
+
+// lenders returns the jobs whose lent room the holds lie on.
+func (e *Engine) lenders(j *job, holds []hold) (ids []model.JobID) {
+	var near []*reservation
+	if !e.admitsAll(holds, loose|soft) {
+		for _, n := range nodesOf(holds) {
+			near = append(near, e.host(n).reservations...)
+		}
+	}
+	if e.blocked(j, chargeOf(holds), quota.Held|quota.Lent) {
+		for _, q := range j.leaf.capped {
+			near = append(near, q.reservations...)
+		}
+	}
+	for _, r := range near {
+		if r.book == placement.Lent && r.job != j {
+			ids = append(ids, r.job.Spec.ID)
+		}
+	}
+	return ids
+}
+
+// tendReservations deals with every reservation that something has happened to, oldest first.
+func (e *Engine) tendReservations() {
+	for {
+		e.absorb()
+		if e.claimsDue {
+			e.claimsDue = false
+			e.sweepClaims()
+		}
+		if len(e.due) == 0 {
+			return
+		}
+		first := slices.MinFunc(e.due, byAge)
+		e.due = sorted.Without(e.due, first)
+		switch first.due = false; {
+		case first.job.reservation != first:
+		case first.Firm:
+			e.tendClaim(first)
+		default:
+			e.tendSoft(first)
+		}
+	}
+}

@@ -1,0 +1,390 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
+	"allot.dev/allot/internal/quota"
+	"allot.dev/allot/internal/resource"
+)
+
+// restartCost is what even a job that checkpoints is taken to lose by an eviction.
+const restartCost = model.Minute
+
+// victim is a whole job, one spare worker of an elastic job, or a claim whose job has yet to start.
+type victim struct {
+	job    *job
+	single *worker
+	claim  *reservation
+	harm
+
+	// The rest is filled in by justify.
+	cause   model.Cause
+	workers []*worker
+	demand  resource.Demand
+	meet    int // the depth of the queue that it shares with the taker
+	cover   int
+	swaps   []swap
+}
+
+// swap hands a victim's seat in its guarantee to an equal share that stays.
+type swap struct{ leaving, standIn *quota.Share }
+
+// trialMarks are on a job only while an eviction is being tried.
+type trialMarks struct {
+	whole    bool // it is a victim
+	singles  int  // how many of its workers are
+	standsIn int
+}
+
+// standing is how well protected a victim is; the least goes first.
+type standing uint8
+
+const (
+	borrowed standing = iota
+	allocated
+	onlyMovable
+	notYetStarted
+)
+
+// harm is what evicting some victims costs.
+type harm struct {
+	readyAt  model.Time
+	standing standing
+	priority model.Priority
+	loss     model.GPUTime
+	count    int
+	// workersFreed is how many of the taker's workers it makes room for.
+	workersFreed int
+	// worst is the job that breaks ties.
+	worst *job
+}
+
+func compareGravity(a, b *harm) int {
+	return cmp.Or(cmp.Compare(a.readyAt, b.readyAt), cmp.Compare(a.standing, b.standing), cmp.Compare(a.priority, b.priority))
+}
+
+// compareHarm prefers victims that can go now, then borrowers, then lower priority, less GPU time to lose
+// and fewer jobs. Among equals it takes from the queue with the most surplus, and the newest job.
+func compareHarm(a, b *harm) int {
+	if c := compareGravity(a, b); c != 0 {
+		return c
+	}
+	if c := cmp.Compare(a.loss/model.GPUTime(a.workersFreed), b.loss/model.GPUTime(b.workersFreed)); c != 0 {
+		return c
+	}
+	if c := cmp.Compare(a.count*b.workersFreed, b.count*a.workersFreed); c != 0 || a.worst == b.worst {
+		return c
+	}
+	if x, y := a.worst.leaf, b.worst.leaf; x != y {
+		depth := quota.Meet(x.Queue, y.Queue).Depth + 1
+		return quota.Compare(y.At(depth), x.At(depth))
+	}
+	return compareExposure(a.worst, b.worst)
+}
+
+func harmOf(victims []*victim) harm {
+	total := victims[len(victims)-1].harm
+	for _, v := range victims[:len(victims)-1] {
+		total.readyAt, total.standing = max(total.readyAt, v.readyAt), max(total.standing, v.standing)
+		total.priority, total.loss, total.count = max(total.priority, v.priority), total.loss+v.loss, total.count+v.count
+	}
+	return total
+}
+
+// reachable is a quick test that rules out most jobs that cannot be victims.
+func (s *search) reachable(j *job) bool {
+	taker := s.bid.job
+	if !j.filed.preemptible || j == taker || j.doomed > 0 || j.reservation != nil || j.trial.whole || j.trial.standsIn > 0 {
+		return false
+	}
+	return (s.mayTake(j) || (s.move && j.Spec.Movable)) && !slices.Contains(s.banned, j) && (s.patient || s.readyAt(j) <= s.now)
+}
+
+// mayTake reports whether any reason but a move might apply to a job.
+func (s *search) mayTake(j *job) bool {
+	taker := s.bid.job
+	switch {
+	case taker.reservation != nil && j.lentBy(taker):
+		return true
+	case j.leaf == taker.leaf:
+		return j.priority() < taker.priority()
+	}
+	return (s.owed > 0 || s.fair > 0) && (j.filed.borrowing || (s.swap && j.leaf.nearBorrowers(j.cover())))
+}
+
+// nearBorrowers reports whether the guarantee at some depth above a leaf has anything beyond it to stand in.
+func (q *queue) nearBorrowers(depth int) bool { return depth > 0 && q.At(depth).HasLine() }
+
+// readyAt returns when the taker may give a job its notice.
+func (s *search) readyAt(j *job) model.Time {
+	at, leaf := max(j.maturesAt(), j.SparedUntil, s.now), s.bid.job.leaf
+	if at > s.now && model.Value(leaf.Settings.Urgent, false) && outranks(leaf, j.leaf) {
+		return max(j.SparedUntil, s.now)
+	}
+	return at
+}
+
+// outranks reports whether a is of a higher tier than b where their paths part.
+func outranks(a, b *queue) bool {
+	depth := quota.Meet(a.Queue, b.Queue).Depth + 1
+	return a != b && a.At(depth).Tier > b.At(depth).Tier
+}
+
+// candidates returns the ways to take some of the workers, which are grouped by job, least harmful first.
+func (s *search) candidates(workers []*worker, claims []*reservation) []victim {
+	var found []victim
+	for len(workers) > 0 {
+		j := workers[0].job
+		n := 1
+		for n < len(workers) && workers[n].job == j {
+			n++
+		}
+		if s.steps++; s.reachable(j) {
+			found = s.appendWays(found, j, workers[:n])
+		}
+		workers = workers[n:]
+	}
+	for _, r := range claims {
+		if j := r.job; s.swap && s.owed > 0 && r.Firm && !j.pinned() && j.leaf != s.bid.job.leaf && !j.trial.whole && !slices.Contains(s.banned, j) && r.holds[0].alloc.Books() != 0 {
+			found = append(found, victim{job: j, claim: r, harm: harm{readyAt: s.now, standing: notYetStarted, priority: j.priority(), count: 1, workersFreed: 1, worst: j}})
+		}
+	}
+	slices.SortStableFunc(found, func(a, b victim) int { return compareHarm(&a.harm, &b.harm) })
+	return found
+}
+
+// appendWays adds the spare workers among those given, and the whole job if they are not all spare.
+func (s *search) appendWays(found []victim, j *job, workers []*worker) []victim {
+	way := func(single *worker, gpus resource.Amount) victim {
+		v := victim{job: j, single: single, harm: harm{readyAt: s.readyAt(j), priority: j.priority(), count: 1, workersFreed: 1, worst: j}}
+		if !s.mayTake(j) {
+			v.standing = onlyMovable
+		} else if !j.filed.borrowing {
+			v.standing = allocated
+		}
+		atStake := restartCost
+		if !j.Spec.Checkpoint {
+			atStake += s.now.Sub(j.Started)
+		}
+		v.loss = model.GPUTimeOf(gpus, atStake)
+		return v
+	}
+	whole := len(j.shares) == 1 && slices.ContainsFunc(workers, (*worker).stays)
+	if len(j.shares) > 1 {
+		spare, left := j.staying(), len(j.shares)-1-j.trial.singles
+		for g, needed := range j.needed() {
+			spare[g] -= needed
+		}
+		for _, w := range slices.Backward(workers) {
+			switch {
+			case !w.stays() || w.taken:
+			case spare[w.Group] > 0 && left > 0:
+				spare[w.Group], left = spare[w.Group]-1, left-1
+				found = append(found, way(w, w.charge.At(resource.GPUIndex)))
+			default:
+				whole = true
+			}
+		}
+		whole = whole || (s.move && j.Spec.Movable)
+	}
+	if whole {
+		found = append(found, way(nil, j.filed.holds.At(resource.GPUIndex)))
+	}
+	return found
+}
+
+// justify returns the candidate with the reason for which it may be evicted as things stand, or nil.
+func (s *search) justify(v victim) *victim {
+	j := v.job
+	if j.trial.whole || j.trial.standsIn > 0 {
+		return nil
+	}
+	shares := v.gather()
+	if !s.budgetsAllow(&v) {
+		return nil
+	}
+	v.meet = quota.Meet(j.leaf.Queue, s.bid.job.leaf.Queue).Depth
+	for _, share := range shares {
+		v.cover = max(v.cover, share.Cover)
+	}
+	if v.cause = s.causeFor(&v, shares); v.cause != "" {
+		return &v
+	}
+	if s.move && j.Spec.Movable && v.single == nil && v.claim == nil && j.trial.singles == 0 && j.maturesAt() <= s.now && s.frozen(j) == nil {
+		v.cause, v.standing, v.swaps = model.CauseMove, onlyMovable, nil
+		return &v
+	}
+	return nil
+}
+
+// gather fills in what a victim holds, and returns the shares that its job would lose.
+func (v *victim) gather() []*quota.Share {
+	j := v.job
+	switch {
+	case v.claim != nil:
+		v.demand = v.claim.demand
+		if j.runs() {
+			return j.shares[max(len(j.shares)-len(v.claim.holds), 0):]
+		}
+		return j.shares
+	case v.single != nil:
+		v.workers, v.demand = []*worker{v.single}, v.single.charge
+		last := len(j.shares) - 1 - j.trial.singles
+		return j.shares[last : last+1]
+	}
+	for _, w := range j.workers {
+		if w.stays() && !w.taken {
+			v.workers, v.demand = append(v.workers, w), v.demand.Plus(w.charge, 1)
+		}
+	}
+	return j.shares[:len(j.shares)-j.trial.singles]
+}
+
+func (s *search) causeFor(v *victim, shares []*quota.Share) model.Cause {
+	j, taker := v.job, s.bid.job
+	lent := v.claim == nil && taker.reservation != nil && j.lentBy(taker)
+	if j.leaf == taker.leaf {
+		switch {
+		case j.priority() < taker.priority() && (!taker.filed.barred || v.cover <= s.owed):
+			return model.CausePriority
+		case lent:
+			return model.CauseBackfill
+		}
+		return ""
+	}
+	var cause model.Cause
+	switch {
+	case s.owed > v.meet:
+		cause = model.CauseReclaim
+	case lent && v.cover == 0:
+		return model.CauseBackfill
+	case v.claim == nil && s.fair > v.meet && (s.policy.Rebalance || outranks(taker.leaf, j.leaf)) && beyondFairShare(v):
+		cause = model.CauseRebalance
+	default:
+		return ""
+	}
+	if v.cover > v.meet && !(s.swap && v.claim == nil && s.findStandIns(v, shares)) {
+		return ""
+	}
+	return cause
+}
+
+func beyondFairShare(v *victim) bool {
+	v.job.leaf.Try(v.demand, -1)
+	defer v.job.leaf.Try(v.demand, 1)
+	return v.job.leaf.Fair(v.demand) <= v.meet
+}
+
+// findStandIns finds, for each share that a guarantee on the victim's side covers, an equal one to take its seat.
+func (s *search) findStandIns(v *victim, shares []*quota.Share) bool {
+	for _, share := range slices.Backward(shares) {
+		if share.Cover <= v.meet {
+			continue
+		}
+		found := false
+		for other := range share.StandIns(v.meet) {
+			s.steps++
+			j := s.bySeq[other.Job]
+			used := func(w swap) bool { return w.standIn == other }
+			if j == v.job || !j.runs() || j.reservation != nil || j.doomed > 0 || j.trial.whole || j.trial.singles > 0 || j.on(s.scope) ||
+				slices.ContainsFunc(v.swaps, used) || slices.ContainsFunc(s.swaps, used) {
+				continue
+			}
+			v.swaps, found = append(v.swaps, swap{share, other}), true
+			break
+		}
+		if !found {
+			return false
+		}
+	}
+	v.standing = allocated
+	return true
+}
+
+func (j *job) on(n *placement.Node) bool {
+	return n != nil && slices.ContainsFunc(j.workers, func(w *worker) bool { return w.alloc.Node == n })
+}
+
+// eachBudget calls visit once for every disruption budget of every worker of a victim.
+func (v *victim) eachBudget(visit func(name string)) {
+	for _, w := range v.workers {
+		for _, name := range v.job.Spec.Groups[w.Group].Disruption {
+			visit(name)
+		}
+	}
+}
+
+func (s *search) budgetsAllow(v *victim) bool {
+	if len(s.disruption) == 0 || s.ignoreBudgets {
+		return true
+	}
+	allowed := true
+	s.drawBudgets(v, 1)
+	v.eachBudget(func(name string) { allowed = allowed && s.disruption[name] >= 0 })
+	s.drawBudgets(v, -1)
+	return allowed
+}
+
+func (e *Engine) drawBudgets(v *victim, sign int) {
+	v.eachBudget(func(name string) {
+		if left, ok := e.disruption[name]; ok {
+			e.disruption[name] = left - sign
+		}
+	})
+}
+
+// take removes a victim from the plans for a trial. giveBack undoes it.
+func (s *search) take(v *victim) {
+	s.shift(v, 1)
+	s.victims, s.swaps = append(s.victims, v), append(s.swaps, v.swaps...)
+}
+
+func (s *search) giveBack(v *victim) {
+	s.shift(v, -1)
+	last := len(s.victims) - 1
+	for s.victims[last] != v {
+		last--
+	}
+	s.victims = slices.Delete(s.victims, last, last+1)
+	if len(v.swaps) > 0 {
+		s.swaps = slices.DeleteFunc(s.swaps, func(w swap) bool { return slices.Contains(v.swaps, w) })
+	}
+}
+
+// giveBackTo undoes all but the first n takes, and returns those victims.
+func (s *search) giveBackTo(n int) []*victim {
+	undone := slices.Clone(s.victims[n:])
+	for _, v := range slices.Backward(undone) {
+		s.giveBack(v)
+	}
+	return undone
+}
+
+func (s *search) shift(v *victim, sign int) {
+	j, books := v.job, running
+	s.steps += 1 + len(v.workers)
+	if sign > 0 {
+		books = placement.Present
+	}
+	for _, w := range v.workers {
+		w.taken = sign > 0
+		s.cluster.Book(w.alloc, books)
+	}
+	if v.single != nil {
+		j.trial.singles += sign
+	} else {
+		j.trial.whole = sign > 0
+	}
+	for _, w := range v.swaps {
+		s.bySeq[w.standIn.Job].trial.standsIn += sign
+	}
+	if v.claim != nil {
+		s.hide(v.claim, sign)
+		return
+	}
+	j.leaf.Try(v.demand, -sign)
+	s.drawBudgets(v, sign)
+}
