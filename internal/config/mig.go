@@ -2,13 +2,11 @@ package config
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
 )
-
-var sliceName = regexp.MustCompile(`^([1-8]c\.)?[1-8]g\.[1-9]\d{0,3}gb([+-][a-z.]+)?$`)
 
 // setMIG applies the value of a mig key: dynamic, off, or the profiles of the card's fixed slices.
 func setMIG(card *model.Card, value []string) error {
@@ -19,15 +17,16 @@ func setMIG(card *model.Card, value []string) error {
 		card.MIG, card.Slices = "", nil
 		return nil
 	case string(model.MIGDynamic):
+		if !placement.CanSlice(*card) {
+			return fmt.Errorf("the rules for slicing a card of model %q are not known; set gpuModel to A30, A100, H100, H200 or B200, or list fixed slices", card.Model)
+		}
 		card.MIG, card.Slices = model.MIGDynamic, nil
 		return nil
 	}
-	card.MIG, card.Slices = model.MIGFixed, nil
-	for i, profile := range value {
-		if !sliceName.MatchString(profile) {
-			return fmt.Errorf("mig %q is unknown; write dynamic, off, or a list of profiles such as [3g.40gb, 1g.10gb]", profile)
-		}
-		card.Slices = append(card.Slices, model.Slice{Profile: profile, Start: i})
+	slices, err := placement.LayOut(*card, value)
+	if err != nil {
+		return fmt.Errorf("mig takes dynamic, off or a list of profiles: %w", err)
 	}
+	card.MIG, card.Slices = model.MIGFixed, slices
 	return nil
 }

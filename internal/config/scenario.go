@@ -43,6 +43,7 @@ type jobEntry struct {
 	StopTime    model.Duration  `json:"stopTime"`
 	RestoreTime model.Duration  `json:"restoreTime"`
 	ExitCode    []int           `json:"exitCode"`
+	UserGroups  []string        `json:"userGroups"`
 }
 
 // builder expands a scenario's entries, and resolves the names in them.
@@ -135,6 +136,7 @@ func (b *builder) addJobs(d *decoder, entry *jobEntry, mayRepeat bool) {
 		Spec: entry.spec(true, complain), Runtime: model.Value(entry.Runtime, model.Forever),
 		StopTime: entry.StopTime, RestoreTime: entry.RestoreTime, ExitCodes: entry.ExitCode,
 	}
+	job.Spec.UserGroups = entry.UserGroups
 	if entry.Queue != "" && !b.meantToFail[entry.Name] {
 		if err := b.checkQueue(entry.Queue, true); err != nil {
 			complain("queue", "%v", err)
