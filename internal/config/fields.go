@@ -176,6 +176,7 @@ var queueHelp = map[string]string{
 	"groups":            "the groups whose members may submit",
 	"stopIdleAfter":     "on one machine, stop a job whose GPUs have been idle this long",
 	"stopOverGpuMemory": "on one machine, stop a job that uses more GPU memory than it asked for",
+	"namespaces":        "the Kubernetes namespaces whose pods may use the queue",
 	"paused":            "start no jobs",
 	"draining":          "accept no jobs",
 	"defaultPriority":   "the priority of jobs that state none",
