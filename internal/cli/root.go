@@ -70,6 +70,8 @@ func newRoot() *cobra.Command {
 		&cobra.Group{ID: groupOffline, Title: "Without a server:"},
 	)
 	root.AddCommand(
+		newSimCommand(),
+		newCheckCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// checkOutput is what `allot check -o json` prints.
+type checkOutput struct {
+	Valid    bool          `json:"valid"`
+	Faults   config.Faults `json:"faults,omitempty"`
+	Warnings config.Faults `json:"warnings,omitempty"`
+	Queues   int           `json:"queues"`
+	Nodes    int           `json:"nodes"`
+	Capacity resource.List `json:"capacity,omitempty"`
+	Jobs     int           `json:"jobs"`
+}
+
+func newCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check FILE",
+		Short: "Validate a configuration or a scenario",
+		Long:  "Validate a configuration or a scenario, and list every fault with its line. The exit code is 2 if there is any.",
+		Example: `  allot check allot.yaml
+  allot check cluster.yaml --jobs last-month.csv`,
+		GroupID: groupOffline,
+		Args:    cobra.ExactArgs(1),
+	}
+	output := outputFlag(cmd)
+	jobLists := cmd.Flags().StringArray("jobs", nil, "also check the jobs of a `CSV` file; may be repeated")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		file, err := config.Load(args[0], *jobLists...)
+		if faults, ok := errors.AsType[config.Faults](err); ok && *output == formatJSON {
+			return errors.Join(printJSON(cmd.OutOrStdout(), checkOutput{Faults: faults}), exitWith(exitBadInput))
+		} else if err != nil {
+			return reportFaults(cmd, err)
+		}
+		out := checkOutput{
+			Valid: true, Warnings: file.Warnings, Queues: max(countQueues(file.Config.Queues), 1),
+			Nodes: len(file.Nodes), Capacity: config.Capacity(file.Nodes), Jobs: len(file.Jobs),
+		}
+		if *output == formatJSON {
+			return printJSON(cmd.OutOrStdout(), out)
+		}
+		printFaults(cmd.ErrOrStderr(), "warning: ", file.Warnings)
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s\n", plain(args[0]), plain(out.summary()))
+		return err
+	}
+	return cmd
+}
+
+func (c *checkOutput) summary() string {
+	count := func(n int, noun string) string {
+		if n != 1 {
+			noun += "s"
+		}
+		return fmt.Sprintf("%d %s", n, noun)
+	}
+	text := count(c.Queues, "queue") + ", "
+	if c.Nodes == 0 {
+		text += "no declared nodes"
+	} else {
+		text += count(c.Nodes, "node") + " with " + resource.Describe(resource.GPU, c.Capacity[resource.GPU])
+	}
+	if c.Jobs > 0 {
+		text += ", " + count(c.Jobs, "job")
+	}
+	return text
+}
+
+func countQueues(queues []model.Queue) int {
+	total := len(queues)
+	for i := range queues {
+		total += countQueues(queues[i].Queues)
+	}
+	return total
+}

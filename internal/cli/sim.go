@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/sim"
+)
+
+type simFlags struct {
+	jobLists []string
+	events   string
+	baseline string
+	chaos    float64
+	seed     uint64
+}
+
+// simOutput is what `allot sim -o json` prints.
+type simOutput struct {
+	*sim.Result
+	Baseline *sim.Result `json:"baseline,omitempty"`
+}
+
+func newSimCommand() *cobra.Command {
+	var flags simFlags
+	cmd := &cobra.Command{
+		Use:   "sim FILE",
+		Short: "Play a scenario on virtual time, and print waits, allocation and evictions",
+		Long: `Play a scenario through the same engine that a server uses, on virtual time.
+
+A job's wait is its end, less its submission, less its runtime, so time lost to evictions counts.
+The exit code is 1 if an expectation is not met, and 2 for bad input.`,
+		Example: `  allot sim examples/borrow-and-reclaim.yaml
+  allot sim cluster.yaml --jobs last-month.csv --baseline static
+  allot sim scenario.yaml --events events.jsonl -o json`,
+		GroupID: groupOffline,
+		Args:    cobra.ExactArgs(1),
+	}
+	output := outputFlag(cmd)
+	cmd.Flags().StringArrayVar(&flags.jobLists, "jobs", nil, "add the jobs of a `CSV` file whose columns are job fields; may be repeated")
+	cmd.Flags().StringVar(&flags.events, "events", "", "write every event to `FILE` as JSON lines; - is stdout, in place of the figures")
+	cmd.Flags().StringVar(&flags.baseline, "baseline", "", "`static` adds the figures of each queue alone on its guarantee, in strict FIFO")
+	cmd.Flags().Float64Var(&flags.chaos, "chaos", 0, "the `chance`, up to 0.5, that an action is refused or lost, a victim is deaf or the engine restarts")
+	cmd.Flags().Uint64Var(&flags.seed, "seed", 1, "the `number` from which --chaos draws")
+	completeFlag(cmd, "baseline", "static")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return runSim(cmd, args[0], flags, *output) }
+	return cmd
+}
+
+func runSim(cmd *cobra.Command, path string, flags simFlags, output format) error {
+	switch {
+	case flags.baseline != "" && flags.baseline != "static":
+		return badInput(fmt.Errorf("there is no baseline %q; write --baseline static", flags.baseline))
+	case !(flags.chaos >= 0 && flags.chaos <= 0.5):
+		return badInput(fmt.Errorf("--chaos is %v; write a chance from 0 to 0.5", flags.chaos))
+	}
+	file, err := config.Load(path, flags.jobLists...)
+	if err != nil {
+		return reportFaults(cmd, err)
+	}
+	if len(file.Nodes) == 0 {
+		return badInput(fmt.Errorf("%s declares no nodes, so nothing could run; add some, like nodes: [{name: n, count: 4, gpu: 8}]", path))
+	}
+	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
+	printFaults(stderr, "warning: ", file.Warnings)
+
+	var out simOutput
+	if out.Result, err = simulate(cmd, file, flags, append(flags.jobLists, path)); err != nil {
+		return reportFaults(cmd, err)
+	}
+	if flags.baseline != "" {
+		if out.Baseline, err = withProgress(cmd, "baseline", sim.RunStatic, file, sim.Options{}); err != nil {
+			return err
+		}
+	}
+	switch {
+	case flags.events == "-":
+	case output == formatJSON:
+		err = printJSON(stdout, out)
+	default:
+		err = printSim(stdout, file, out)
+	}
+	if err != nil || len(out.Unmet) == 0 {
+		return err
+	}
+	printFaults(stderr, "", out.Unmet)
+	return exitWith(exitFailed)
+}
+
+// simulate runs the scenario, and writes its events where the flags say.
+func simulate(cmd *cobra.Command, file *config.File, flags simFlags, inputs []string) (result *sim.Result, err error) {
+	options := sim.Options{Chaos: sim.Chaos{Seed: flags.seed, Refused: flags.chaos, Lost: flags.chaos, Deaf: flags.chaos, Restarts: flags.chaos}}
+	if flags.events == "" {
+		return withProgress(cmd, "simulating", sim.Run, file, options)
+	}
+	destination := cmd.OutOrStdout()
+	if flags.events != "-" {
+		log, createErr := createUnless(flags.events, inputs)
+		if createErr != nil {
+			return nil, badInput(fmt.Errorf("--events: %w", createErr))
+		}
+		defer func() { err = errors.Join(err, log.Close()) }()
+		destination = log
+	}
+	buffer := bufio.NewWriterSize(destination, 1<<16)
+	options.OnEvent = sim.EventLines(buffer)
+	if result, err = withProgress(cmd, "simulating", sim.Run, file, options); err != nil {
+		return nil, err
+	}
+	return result, buffer.Flush()
+}
+
+// createUnless creates a file, but never over one of the inputs.
+func createUnless(path string, inputs []string) (*os.File, error) {
+	if existing, err := os.Stat(path); err == nil && existing.Mode().IsRegular() {
+		for _, input := range inputs {
+			if info, err := os.Stat(input); err == nil && os.SameFile(existing, info) {
+				return nil, fmt.Errorf("%s is an input of this run, and would be overwritten; name another file", path)
+			}
+		}
+	}
+	return os.Create(path)
+}
+
+type simRunner func(context.Context, *config.File, sim.Options) (*sim.Result, error)
+
+// withProgress shows a bar in a terminal, once a run has taken long enough for someone to wonder.
+func withProgress(cmd *cobra.Command, title string, run simRunner, file *config.File, options sim.Options) (*sim.Result, error) {
+	const noticeable = 500 * time.Millisecond
+	var bar *progressbar.ProgressBar
+	if began := time.Now(); isTerminal(cmd.ErrOrStderr()) {
+		options.OnProgress = func(ended, all int) {
+			if bar == nil && ended < all && time.Since(began) > noticeable {
+				bar = progressbar.NewOptions(all, progressbar.OptionSetWriter(cmd.ErrOrStderr()), progressbar.OptionSetDescription(title),
+					progressbar.OptionShowCount(), progressbar.OptionClearOnFinish(), progressbar.OptionThrottle(100*time.Millisecond))
+			}
+			if bar != nil {
+				_ = bar.Set(ended) // A bar that cannot be drawn is no reason to stop.
+			}
+		}
+	}
+	return run(cmd.Context(), file, options)
+}
+
+// reportFaults prints a file's faults as editors expect them, with nothing before the file's name.
+func reportFaults(cmd *cobra.Command, err error) error {
+	faults, ok := errors.AsType[config.Faults](err)
+	if !ok {
+		return err
+	}
+	printFaults(cmd.ErrOrStderr(), "", faults)
+	return exitWith(exitBadInput)
+}
+
+func printFaults(w io.Writer, label string, faults config.Faults) {
+	for _, fault := range faults {
+		fault.Message = label + fault.Message
+		fmt.Fprintln(w, plain(fault.String()))
+	}
+}

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/report"
+	"allot.dev/allot/internal/sim"
+)
+
+func printSim(w io.Writer, file *config.File, out simOutput) error {
+	if err := printSimResult(w, out.Result); err != nil {
+		return err
+	}
+	if out.Baseline != nil {
+		fmt.Fprint(w, "\nBaseline: each queue alone on its guarantee, in strict FIFO.\n\n")
+		if err := printSimResult(w, out.Baseline); err != nil {
+			return err
+		}
+	}
+	if len(file.Expect) > 0 && len(out.Unmet) == 0 {
+		fmt.Fprintf(w, "\nEvery expectation is met (%d).\n", len(file.Expect))
+	}
+	return nil
+}
+
+func printSimResult(w io.Writer, result *sim.Result) error {
+	t := newTable("QUEUE", ">JOBS", ">MEAN WAIT", ">P50", ">P95", ">ALLOCATION", ">EVICTIONS", ">GPU-HOURS LOST")
+	row := func(name string, f *report.Figures) {
+		wait := func(s report.Seconds) string {
+			switch {
+			case f.Jobs == f.Rejected:
+				return ""
+			case s.Duration() == model.Forever:
+				return "endless"
+			case f.Wait.AtLeast:
+				return ">=" + s.Duration().Rough()
+			}
+			return s.Duration().Rough()
+		}
+		t.add(name, strconv.Itoa(f.Jobs), wait(f.Wait.Mean), wait(f.Wait.P50), wait(f.Wait.P95),
+			fmt.Sprintf("%.1f%%", 100*f.Allocation), strconv.Itoa(f.Evictions), fmt.Sprintf("%.2f", f.Lost.Hours()))
+	}
+	for i := range result.Queues {
+		row(string(result.Queues[i].Queue), &result.Queues[i].Figures)
+	}
+	row("(total)", &result.Total)
+	if err := t.print(w); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(w, "\n%s\n", simSummary(result))
+	printFaults(w, "note: ", result.Notes)
+	return err
+}
+
+func simSummary(result *sim.Result) string {
+	total, end := &result.Total, model.Duration(result.End).Rough()
+	text := map[sim.Ending]string{
+		sim.Finished: "The last job ended at " + end,
+		sim.Until:    "Stopped by until, at " + end,
+		sim.Settled:  "Nothing changes after " + end,
+		sim.Restless: "Gave up at " + end + ", since jobs kept restarting and none ended (set until to go further)",
+	}[result.Ending]
+	text += fmt.Sprintf(": %d succeeded", total.Succeeded)
+	for _, part := range []struct {
+		count int
+		what  string
+	}{
+		{total.Failed, "failed"}, {total.Cancelled, "cancelled"}, {total.Rejected, "rejected"},
+		{total.Unfinished - total.NeverStarted, "started and unfinished"}, {total.NeverStarted, "never started"},
+	} {
+		if part.count > 0 {
+			text += fmt.Sprintf(", %d %s", part.count, part.what)
+		}
+	}
+	switch text += "."; {
+	case total.Wait.Max.Duration() == model.Forever:
+		text += "\nSome jobs would wait for ever. Set until to measure the waits up to that time."
+	case total.Wait.AtLeast:
+		text += "\nJobs that still wait count with their wait so far, so waits marked >= are lower bounds."
+	}
+	return text
+}

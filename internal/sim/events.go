@@ -1,0 +1,144 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/engine"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// changeQueues applies the overrides among the events. One that the tree cannot take is a fault of the scenario.
+func (w *world) changeQueues(events []config.Event) error {
+	for _, e := range events {
+		if e.Kind != config.SetQueue {
+			continue
+		}
+		override := model.Override{Queue: e.Queue, Set: *e.Settings}
+		if e.For > 0 {
+			override.Until = w.now.Add(e.For)
+			w.timers.set(override.Until, func() { w.progress.made(w.now) })
+		}
+		err := w.engine.Override(w.now, override)
+		if faults, ok := errors.AsType[model.Faults](err); ok {
+			var blamed config.Faults
+			for _, f := range faults {
+				blamed = append(blamed, e.Fault("%s", f.Message))
+			}
+			return blamed
+		} else if err != nil {
+			return config.Faults{e.Fault("%v", err)}
+		}
+	}
+	return nil
+}
+
+func (w *world) apply(e *config.Event) {
+	w.progress.made(w.now)
+	switch e.Kind {
+	case config.NodeDown, config.NodeUp, config.Cordon, config.Uncordon:
+		w.changeNode(&w.nodes[e.Node], e.Kind)
+	case config.Occupy:
+		id := model.OccupantID(fmt.Sprintf("%s#%d", w.nodes[e.Node].Name, len(w.occupants[e.Node])))
+		w.occupants[e.Node] = append(w.occupants[e.Node], id)
+		w.engine.SetOccupant(w.now, model.Occupant{ID: id, Placement: *e.Holds, About: "an occupant in the scenario"})
+		if e.For > 0 {
+			w.timers.set(w.now.Add(e.For), func() { w.vacate(id) })
+		}
+	case config.Vacate:
+		w.vacate(w.occupants[e.Node]...)
+	case config.CancelJob, config.SuspendJob, config.ResumeJob, config.ChangeJob:
+		w.command(&w.jobs[e.Job], e)
+	case config.Inject:
+		w.inject(&w.jobs[e.Job], e)
+	case config.Restart:
+		w.restart = true
+	case config.SetQueue: // changeQueues has applied it.
+	}
+}
+
+func (w *world) vacate(ids ...model.OccupantID) {
+	w.progress.made(w.now)
+	for _, id := range ids {
+		w.engine.RemoveOccupant(w.now, id)
+	}
+}
+
+func (w *world) changeNode(node *model.Node, kind config.EventKind) {
+	if kind == config.NodeDown || kind == config.NodeUp {
+		node.Down = kind == config.NodeDown
+	} else {
+		node.Cordoned = kind == config.Cordon
+	}
+	w.engine.SetNode(w.now, *node, "")
+	w.countCapacity()
+	if kind != config.NodeDown {
+		return
+	}
+	here := func(v *worker) bool { return v.node == node.Name }
+	for i := range w.jobs {
+		if j := &w.jobs[i]; slices.ContainsFunc(j.workers, here) {
+			w.lose(j, model.Report{}, model.CauseNodeLost, here)
+		}
+	}
+}
+
+func (w *world) countCapacity() {
+	var gpus resource.Amount
+	for i := range w.nodes {
+		for _, card := range w.nodes[i].Cards {
+			if !w.nodes[i].Down && card.Out == "" {
+				gpus += resource.Whole
+			}
+		}
+	}
+	w.ledger.SetCapacity(w.now, gpus)
+}
+
+func (w *world) command(j *job, e *config.Event) {
+	var err error
+	switch e.Kind {
+	case config.CancelJob:
+		err = w.engine.Cancel(w.now, j.Spec.ID, "")
+	case config.SuspendJob:
+		err = w.engine.Suspend(w.now, j.Spec.ID, "")
+	case config.ResumeJob:
+		err = w.engine.Resume(w.now, j.Spec.ID, "")
+	default:
+		err = w.engine.Change(w.now, j.Spec.ID, *e.Change, "")
+	}
+	switch {
+	case errors.Is(err, engine.ErrNoJob) && j.state == "":
+		w.noEffect(j, e, "it has not arrived yet")
+	case errors.Is(err, engine.ErrNoJob):
+		w.noEffect(j, e, "it has ended")
+	case err != nil:
+		w.noEffect(j, e, err.Error())
+	}
+}
+
+func (w *world) noEffect(j *job, e *config.Event, why string) {
+	if len(w.notes) < mostNotes {
+		w.notes = append(w.notes, e.Fault("%s has no effect on job %q: %s", e.Kind, j.Spec.Name, why))
+	}
+}
+
+func (w *world) inject(j *job, e *config.Event) {
+	switch e.Mishap {
+	case config.WorkerLost:
+		if len(j.workers) == 0 {
+			w.noEffect(j, e, "it is not running")
+			return
+		}
+		last := j.workers[len(j.workers)-1]
+		w.lose(j, model.Report{Outcome: model.WorkerLost}, model.CauseWorkerLost, func(v *worker) bool { return v == last })
+	case config.Stuck:
+		j.stuckFor = cmp.Or(e.For, model.Forever)
+	default:
+		j.mishaps = append(j.mishaps, e.Mishap)
+	}
+}

@@ -1,0 +1,58 @@
+package sim
+
+import (
+	"fmt"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/model"
+)
+
+// mostNotes bounds each kind of note, so that the figures stay on the screen.
+const mostNotes = 10
+
+// rejections groups the rejected jobs by their reason.
+type rejections struct {
+	groups []rejection
+	others int
+}
+
+type rejection struct {
+	reason, first string
+	count         int
+}
+
+func (r *rejections) add(name string, reason *model.Reason) {
+	text := reason.Error()
+	for i := range r.groups {
+		if r.groups[i].reason == text {
+			r.groups[i].count++
+			return
+		}
+	}
+	if len(r.groups) == mostNotes {
+		r.others++
+		return
+	}
+	r.groups = append(r.groups, rejection{text, name, 1})
+}
+
+func (r *rejections) notes() (notes config.Faults) {
+	for _, g := range r.groups {
+		who := fmt.Sprintf("job %q was", g.first)
+		if g.count > 1 {
+			who = fmt.Sprintf("job %q and %d more were", g.first, g.count-1)
+		}
+		notes = append(notes, config.Position{}.Fault("%s rejected: %s", who, g.reason))
+	}
+	if r.others > 0 {
+		notes = append(notes, config.Position{}.Fault("%s rejected for other reasons; the events give each one's", countJobs(r.others)))
+	}
+	return notes
+}
+
+func countJobs(count int) string {
+	if count == 1 {
+		return "1 job"
+	}
+	return fmt.Sprintf("%d jobs", count)
+}
