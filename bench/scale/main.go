@@ -1,0 +1,187 @@
+// Scale times the engine on a generated cluster of 80,000 GPUs, 1,000 queues and 100,000 waiting jobs,
+// and prints each figure beside its target.
+//
+//	go run ./bench/scale [tenth] [full] [backlog] [reclaim]
+package main
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"allot.dev/allot/bench/internal/measure"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/report"
+	"allot.dev/allot/internal/resource"
+)
+
+// bench holds the settings, and prints figures as they come.
+type bench struct {
+	out    io.Writer
+	seed   uint64
+	events int
+	limit  time.Duration
+	// means holds the mean cost of an event at each size that has been measured.
+	means map[size]time.Duration
+}
+
+var parts = []string{"tenth", "full", "backlog", "reclaim"}
+
+func main() {
+	b := bench{out: os.Stdout, means: map[size]time.Duration{}}
+	flag.Uint64Var(&b.seed, "seed", 1, "the `number` from which queues and jobs are drawn")
+	flag.IntVar(&b.events, "events", 40_000, "how many arrivals and exits to time in each run, after half as many to warm up")
+	flag.DurationVar(&b.limit, "limit", 20*time.Second, "the longest to spend on those events")
+	small := flag.Bool("small", false, "run backlog and reclaim at a tenth of the size")
+	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
+	flag.Parse()
+	chosen := flag.Args()
+	if len(chosen) == 0 {
+		chosen = parts
+	}
+	if b.events < 1 || slices.ContainsFunc(chosen, func(part string) bool { return !slices.Contains(parts, part) }) {
+		fmt.Fprintln(os.Stderr, "usage: scale [flags] [tenth] [full] [backlog] [reclaim]")
+		flag.PrintDefaults()
+		os.Exit(2)
+	}
+	large := full
+	if *small {
+		large = tenth
+	}
+	if err := measure.Profiled(*profile, func() error { return b.run(chosen, large) }); err != nil {
+		fmt.Fprintln(os.Stderr, "scale:", err)
+		os.Exit(1)
+	}
+}
+
+func (b *bench) run(chosen []string, large size) (err error) {
+	for _, part := range chosen {
+		switch part {
+		case "tenth":
+			err = b.steady(tenth)
+		case "full":
+			err = b.steady(full)
+		case "backlog":
+			err = b.backlogs(large)
+		case "reclaim":
+			err = b.reclaims(large)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", part, err)
+		}
+	}
+	b.ratio("ten times the nodes, queues and backlog", tenth, full)
+	return nil
+}
+
+func (b *bench) row(figure, value, target string, met bool) {
+	if target == "" {
+		fmt.Fprintf(b.out, "  %-30s %s\n", figure, value)
+		return
+	}
+	fmt.Fprintf(b.out, "  %-30s %-40s %-18s %s\n", figure, value, target, measure.Verdict(met))
+}
+
+func (b *bench) ratio(title string, from, to size) {
+	if b.means[from] > 0 && b.means[to] > 0 {
+		times := float64(b.means[to]) / float64(b.means[from])
+		fmt.Fprintln(b.out, title)
+		b.row("mean cost of an event", fmt.Sprintf("%.2f times", times), "under 2 times", times < 2)
+	}
+}
+
+func micros(d time.Duration) string {
+	return fmt.Sprintf("%.1f µs", float64(d)/float64(time.Microsecond))
+}
+
+// steady fills a cluster, lets the backlog grow old enough to reserve, and times arrivals and exits.
+func (b *bench) steady(s size) error {
+	if b.means[s] > 0 {
+		return nil
+	}
+	fmt.Fprintf(b.out, "%s: %d GPUs, %d leaf queues, %d jobs waiting\n", s.name, s.gpus(), s.fanOut[0]*s.fanOut[1]*s.fanOut[2], s.backlog)
+	r, err := newRig(s, b.seed, nil)
+	if err != nil {
+		return err
+	}
+	filling, err := r.fill()
+	if err != nil {
+		return err
+	}
+	rate := float64(r.starts) / filling.Wall.Seconds()
+	b.row("filling the empty cluster", fmt.Sprintf("%.0f starts/s (%d; CPU %.2f s)", rate, r.starts, filling.CPU.Seconds()), "50000 starts/s", rate >= 50_000)
+	policy := model.DefaultPolicy()
+	b.row("timers of the first half hour", fmt.Sprintf("%.2f s", r.pass(policy.ReserveAfter+policy.MinRuntime).Seconds()), "", true)
+	if _, err := r.churn(b.events/2, b.limit/2); err != nil {
+		return err
+	}
+	starts, evictions := r.starts, r.evictions
+	c, err := r.churn(b.events, b.limit)
+	if err != nil {
+		return err
+	}
+	median, p99 := report.Percentile(c.events, 50), report.Percentile(c.events, 99)
+	b.means[s] = c.mean()
+	b.row("arrival or exit, median", micros(median), "under 50 µs", median < 50*time.Microsecond)
+	b.row("arrival or exit, p99", micros(p99), "under 1000 µs", p99 < time.Millisecond)
+	b.row("mean, with timers", fmt.Sprintf("%s (CPU %s; longest %s)", micros(c.mean()), micros(c.cpu/time.Duration(len(c.events))), micros(c.events[len(c.events)-1])), "", true)
+	b.row("measured over", fmt.Sprintf("%d events, %d starts, %d evictions; at the end %.1f%% allocated, %d running, %d waiting",
+		len(c.events), r.starts-starts, r.evictions-evictions, float64(r.gpus)/10/float64(s.gpus()), len(r.running), r.waiting), "", true)
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
+	b.row("memory", fmt.Sprintf("%d MB from the system, %d MB live", memory.Sys/1e6, memory.HeapAlloc/1e6), "under 500 MB", memory.Sys < 500e6)
+	runtime.KeepAlive(r)
+	return nil
+}
+
+// backlogs measures one cluster under a hundredth, a tenth and all of its backlog.
+func (b *bench) backlogs(deep size) error {
+	shallow, middle := deep, deep
+	shallow.backlog, middle.backlog = deep.backlog/100, deep.backlog/10
+	for _, s := range []size{shallow, middle, deep} {
+		if err := b.steady(s); err != nil {
+			return err
+		}
+	}
+	b.ratio("ten times the backlog", middle, deep)
+	b.ratio("a hundred times the backlog", shallow, deep)
+	return nil
+}
+
+// reclaims has an owner take a twentieth of a full cluster back, for one gang and for many jobs.
+func (b *bench) reclaims(s size) error {
+	fmt.Fprintf(b.out, "%s: planning a reclaim of %d GPUs\n", s.name, s.ownerGPUs())
+	nodes := s.ownerGPUs() / gpusPerNode
+	for _, jobs := range []int{1, nodes} {
+		// All victims get notice at once, so that the whole plan is timed and not its first wave.
+		r, err := newRig(s, b.seed, func(p *model.Policy) { p.MaxEvicting = s.gpus() * 4 })
+		if err != nil {
+			return err
+		}
+		if _, err := r.fill(); err != nil {
+			return err
+		}
+		r.pass(2 * model.DefaultPolicy().MinRuntime)
+		r.drain()
+		evictions, elapsed := r.evictions, measure.Start()
+		for range jobs {
+			if err := r.submit(r.gang(absentOwner, nodes/jobs, gpusPerNode*resource.Whole)); err != nil {
+				return err
+			}
+		}
+		r.decide()
+		planning, victims := elapsed(), r.evictions-evictions
+		r.drain()
+		statuses := r.engine.Queues(r.now)
+		got := int(statuses[len(statuses)-1].Used[resource.GPU] / resource.Whole)
+		b.row(fmt.Sprintf("as %d jobs of %d GPUs", jobs, s.ownerGPUs()/jobs),
+			fmt.Sprintf("%d ms (CPU %d); %d victims, %d GPUs", planning.Wall.Milliseconds(), planning.CPU.Milliseconds(), victims, got),
+			"under 100 ms", planning.Wall < 100*time.Millisecond && got == s.ownerGPUs())
+	}
+	return nil
+}

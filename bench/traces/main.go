@@ -1,0 +1,86 @@
+// Traces turns public cluster traces into scenarios, replays them, and prints each figure beside its target.
+//
+//	go run ./bench/traces DIR [venus] [venus-compressed] [philly]
+//	go run ./bench/traces -write OUT DIR venus && allot sim OUT/venus.yaml --baseline static
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"allot.dev/allot/bench/internal/measure"
+)
+
+// benchmark is one trace and its targets. Waits are in seconds.
+type benchmark struct {
+	name string
+	read func(dir string) (*trace, error)
+	// baseline is the mean wait that other simulators give for each queue alone in strict FIFO.
+	baseline, meanWait, largeWait float64
+	replay                        time.Duration
+	// jobByJob says that the trace has each job's wait in the baseline.
+	jobByJob bool
+}
+
+var benchmarks = []benchmark{
+	{"venus", func(dir string) (*trace, error) { return readVenus(dir, 1) }, 53_951, 150, 150, time.Second, true},
+	{"venus-compressed", func(dir string) (*trace, error) { return readVenus(dir, 0.8) }, 223_517, 18_000, 55_000, 0, false},
+	{"philly", readPhilly, 352_410, 3_300, 12_500, 5 * time.Second, false},
+}
+
+type settings struct {
+	write, policy      string
+	queues, noBaseline bool
+}
+
+func main() {
+	var s settings
+	flag.StringVar(&s.write, "write", "", "write each scenario to NAME.yaml in this `folder`, and replay nothing")
+	flag.StringVar(&s.policy, "policy", "", "`YAML` to lay over the default policy, such as 'rebalance: true, minRuntime: 10m'")
+	flag.BoolVar(&s.queues, "queues", false, "also print each queue's figures")
+	flag.BoolVar(&s.noBaseline, "no-baseline", false, "leave out the static baseline, and the figures that need it")
+	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: traces [flags] DIR [venus] [venus-compressed] [philly]\nDIR holds helios-venus/ and philly/; docs/benchmarks.md says where they come from.")
+		flag.PrintDefaults()
+	}
+	flag.Parse()
+	chosen := slices.DeleteFunc(slices.Clone(benchmarks), func(b benchmark) bool {
+		return flag.NArg() > 1 && !slices.Contains(flag.Args()[1:], b.name)
+	})
+	if flag.NArg() == 0 || len(chosen) < flag.NArg()-1 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	err := measure.Profiled(*profile, func() error {
+		for _, b := range chosen {
+			if err := b.run(flag.Arg(0), s); err != nil {
+				return fmt.Errorf("%s: %w", b.name, err)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "traces:", err)
+		os.Exit(1)
+	}
+}
+
+func (b benchmark) run(dir string, s settings) error {
+	t, err := b.read(dir)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("%s: %d jobs of %d tenants on %d GPUs\n", b.name, len(t.jobs), len(t.tenants), t.nodes()*gpusPerNode)
+	if s.write == "" {
+		return b.replayTo(os.Stdout, t, s)
+	}
+	if err := os.MkdirAll(s.write, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(s.write, b.name+".yaml"), t.scenario(), 0o644)
+}
