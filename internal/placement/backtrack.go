@@ -102,7 +102,7 @@ func (t *search) ways(n *Node, s *Shape) [][]piece {
 
 // same reports whether taking either piece leaves as much.
 func (sp *space) same(p, q *piece) bool {
-	return sp.cards[p.card] == sp.cards[q.card] && p.slots() == q.slots() && alike(sp.kind.board, p, q)
+	return sp.cards[p.card] == sp.cards[q.card] && (sp.kind.board.uniform || p.slots() == q.slots() && alike(sp.kind.board, p, q))
 }
 
 // twins reports whether n is to this request what another node is, which is idle.

@@ -1,117 +1,11 @@
 package placement
 
 import (
-	"math/bits"
 	"slices"
 
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/resource"
 )
-
-// A linkQuestion asks for the best cards of a board. Its sets have a bit for each card.
-type linkQuestion struct {
-	count int
-	// free are those to choose from. Of them, clear are used in no book, and fed have enough CPU in their zone.
-	free, clear, fed uint64
-	// near are the job's other cards on this node.
-	near uint64
-	// joined requires a set that NVLink connects.
-	joined bool
-}
-
-// merit orders sets of cards, first entry first: unused in any book, well linked, linked to the
-// job's other cards, with CPUs in their zone, and cutting the fewest links to the cards left free.
-type merit [5]int64
-
-func (b *board) merit(q linkQuestion, set uint64) merit {
-	m := merit{int64(bits.OnesCount64(set & q.clear)), 0, 0, int64(bits.OnesCount64(set & q.fed)), 0}
-	for rest := set; rest != 0; rest &= rest - 1 {
-		i := bits.TrailingZeros64(rest)
-		m[1] += b.bondsTo(i, rest)
-		m[2] += b.bondsTo(i, q.near)
-		m[4] -= b.bondsTo(i, q.free&^set)
-	}
-	return m
-}
-
-func (w *wiring) bondsTo(card int, set uint64) (total int64) {
-	for ; set != 0; set &= set - 1 {
-		total += w.bonds[card][bits.TrailingZeros64(set)]
-	}
-	return total
-}
-
-func (w *wiring) connects(set uint64) bool {
-	reached := set & -set
-	for todo := reached; todo != 0; {
-		i := bits.TrailingZeros64(todo)
-		todo &= todo - 1
-		for rest := set &^ reached; rest != 0; rest &= rest - 1 {
-			if j := bits.TrailingZeros64(rest); w.bonds[i][j] >= bondNVLink {
-				reached, todo = reached|1<<j, todo|1<<j
-			}
-		}
-	}
-	return reached == set
-}
-
-const (
-	// Up to this many free cards every set is tried; beyond, a set is grown from each card.
-	mostExhaustive = 16
-	mostAnswers    = 1 << 14
-)
-
-// bestLinked returns the set with the most merit, and of equals the one with the lowest cards.
-func (b *board) bestLinked(q linkQuestion) uint64 {
-	best, known := b.chosen[q]
-	if known {
-		return best
-	}
-	var most merit
-	consider := func(set uint64) {
-		if q.joined && !b.connects(set) {
-			return
-		}
-		if m := b.merit(q, set); best == 0 || slices.Compare(m[:], most[:]) > 0 {
-			best, most = set, m
-		}
-	}
-	if bits.OnesCount64(q.free) <= mostExhaustive {
-		for set := q.free & -q.free; set != 0; set = (set - q.free) & q.free {
-			if bits.OnesCount64(set) == q.count {
-				consider(set)
-			}
-		}
-	} else {
-		for rest := q.free; rest != 0; rest &= rest - 1 {
-			consider(b.grow(q, rest&-rest))
-		}
-	}
-	if len(b.chosen) >= mostAnswers {
-		clear(b.chosen)
-	}
-	b.chosen[q] = best
-	return best
-}
-
-// grow adds the best bonded card to a set until it is large enough.
-func (b *board) grow(q linkQuestion, set uint64) uint64 {
-	for bits.OnesCount64(set) < q.count {
-		next, most := 0, int64(-1)
-		for rest := q.free &^ set; rest != 0; rest &= rest - 1 {
-			i := bits.TrailingZeros64(rest)
-			bond := b.bondsTo(i, set)
-			if !q.joined {
-				bond += int64(q.clear>>i&1) << 60
-			}
-			if bond > most {
-				next, most = i, bond
-			}
-		}
-		set |= 1 << next
-	}
-	return set
-}
 
 // settle gives count workers their cards on a node that has room for them, and books them on trial.
 func (t *search) settle(n *Node, part, count int) {
@@ -166,7 +60,7 @@ func (t *search) try(n *Node, part int, held []piece, scalars resource.Demand, z
 // bestCell returns the tightest cell that holds count workers, if possible on cards that no book uses.
 func (t *search) bestCell(n *Node, s *Shape, count int) cell {
 	var best cell
-	bestClear, unused := false, t.everything().space(n)
+	bestClear, unused := false, t.unused(n)
 	for _, c := range t.view.space(n).cells(s, t.cell) {
 		isClear := !s.wantsGPU || unused.roomAmong(c.pieces, s, count) == count
 		if c.room >= count && (best.room == 0 || isClear && !bestClear || isClear == bestClear && c.room < best.room) {
@@ -176,20 +70,17 @@ func (t *search) bestCell(n *Node, s *Shape, count int) cell {
 	return best
 }
 
-// everything is the view of all books, for finding the cards that none uses.
-func (t *search) everything() *view {
-	if t.view.books == ideal {
-		return t.view
+// unused returns what no book at all uses of a node.
+func (t *search) unused(n *Node) *space {
+	if t.view.books != ideal && slices.ContainsFunc(n.ledgers, func(l ledger) bool { return l.allocs > 0 && l.books&(t.view.books|trial) == 0 }) {
+		return t.Cluster.view(everyBook).space(n)
 	}
-	return t.Cluster.view(everyBook)
+	return t.view.space(n)
 }
 
 // wholeCards returns the best count of the free cards among pieces, in a new slice.
 func (t *search) wholeCards(n *Node, sp *space, pieces []piece, count int, cpu resource.Amount, within model.Level) []piece {
-	b, unused := n.kind.board, sp
-	if slices.ContainsFunc(n.ledgers, func(l ledger) bool { return l.allocs > 0 && l.books&(t.view.books|trial) == 0 }) {
-		unused = t.everything().space(n)
-	}
+	b, unused := n.kind.board, t.unused(n)
 	chosen := make([]piece, 0, count)
 	if b.bonds == nil {
 		for _, wantClear := range []bool{true, false} {
@@ -233,27 +124,32 @@ func (t *search) wholeCards(n *Node, sp *space, pieces []piece, count int, cpu r
 	return chosen
 }
 
-// bestPiece chooses a part of a card: one that fits in every book if there is one, then the one that
-// strands least, then the tightest. To spread, it takes the emptiest card.
+// bestPiece chooses a part of a card, and one that fits in every book if there is one.
 func (t *search) bestPiece(n *Node, s *Shape, pieces []piece) *piece {
-	sp, unused := t.view.space(n), t.everything().space(n)
+	sp, unused := t.view.space(n), t.unused(n)
 	var best *piece
-	var least [4]int64
+	var least [5]int64
 	for i := range pieces {
 		p := &pieces[i]
-		if !sp.takes(p) {
+		if !sp.takes(p) || i > 0 && sp.same(p, &pieces[i-1]) && unused.takes(p) == unused.takes(&pieces[i-1]) {
 			continue
 		}
-		free := sp.cards[p.card]
-		rank := [4]int64{1, -int64(free.share), 0, 0}
-		if unused.takes(p) {
-			rank[0] = 0
+		// Slices that exist come first, smallest first; then new ones, keeping the largest profiles possible;
+		// then parts of plain cards, by their cost.
+		var rank [5]int64
+		switch on, free := &n.kind.board.cards[p.card], sp.cards[p.card]; {
+		case on.mig == model.MIGFixed:
+			rank = [5]int64{2: 0, int64(p.share), int64(p.memory)}
+		case on.mig == model.MIGDynamic:
+			rank = [5]int64{2: 1, on.promise(free.taken) - on.promise(free.taken|p.slots()), int64(free.share)}
+		default:
+			rank = [5]int64{2: 2, t.costOf(sp, s, 1, pieces[i:i+1]), int64(free.share)}
 		}
-		if !t.spread {
-			rank[1], rank[3] = t.costOf(sp, s, 1, pieces[i:i+1]), int64(free.share)
+		if !unused.takes(p) {
+			rank[0] = 1
 		}
-		if on := &n.kind.board.cards[p.card]; on.mig == model.MIGDynamic {
-			rank[2] = on.promise(free.taken) - on.promise(free.taken|p.slots())
+		if t.spread {
+			rank[1] = -int64(sp.cards[p.card].share)
 		}
 		if best == nil || slices.Compare(rank[:], least[:]) < 0 {
 			best, least = p, rank

@@ -7,9 +7,15 @@ import (
 	"allot.dev/allot/internal/resource"
 )
 
-// Scoring every node is slow on a large cluster, and packs no better. Of the nodes with one board and one
-// number of free cards, only the first perStep by name are scored; and after perBoard, only idle ones.
-const perStep, perBoard = 4, 12
+// effort says how many nodes of one board to score: the first perStep, by name, with each number of
+// free cards, and after perBoard only idle ones. On a large cluster more is slower, and packs no better.
+func (l *layout) effort() (perStep, perBoard int) {
+	const small = 64
+	if len(l.nodes) <= small {
+		return small, small
+	}
+	return 2, 4
+}
 
 // A word is 64 nodes of a set.
 type word struct {
@@ -58,16 +64,21 @@ func (t *search) bestNode(d *domain, s *Shape, least, most int) (*Node, int) {
 // fullestFirst offers the first few nodes with each number of free cards. It uses words up.
 func (t *search) fullestFirst(best *choice, words []word) {
 	ladder := &t.view.whole
+	perStep, perBoard := t.layout.effort()
 	total := 0
 	for step := ladder.step(resource.Amount(best.shape.cards)); len(words) > 0; step++ {
 		above, rest, offered := t.layout.none, words[:0], 0
 		if step < len(ladder.rungs) {
 			above = ladder.rungs[step]
 		}
+		onlyIdle := total >= perBoard && best.taken == best.most
+		if onlyIdle {
+			above = t.layout.none
+		}
 		var idle *kind
 		for _, w := range words {
 			nodes := w.nodes &^ above[w.at]
-			if total >= perBoard && best.taken == best.most {
+			if onlyIdle {
 				nodes &= t.view.idle[w.at]
 			}
 			for ; offered < perStep; nodes &= nodes - 1 {

@@ -21,7 +21,9 @@ type Cluster struct {
 	topology []model.Level
 	pools    resource.List
 
-	byName   map[model.NodeName]*Node
+	byName map[model.NodeName]*Node
+	// sorted is the nodes of the last layout and those added since, which is quick to sort again.
+	sorted   []*Node
 	spareIDs []int
 	kinds    map[string]*kind
 	boards   map[string]*board
@@ -118,7 +120,7 @@ func (c *Cluster) SetNode(spec model.Node) *Node {
 		if last := len(c.spareIDs) - 1; last >= 0 {
 			n.ID, c.spareIDs = c.spareIDs[last], c.spareIDs[:last]
 		}
-		c.byName[spec.Name] = n
+		c.byName[spec.Name], c.sorted = n, append(c.sorted, n)
 	} else {
 		c.count(n, -1)
 		c.releaseKind(n.kind)

@@ -21,13 +21,10 @@ func (t *search) arrange(home *domain) bool {
 		return t.fill(home, -1)
 	case level < 0 || len(t.beside) > 0 || t.spread || t.total == 1:
 		// Settle the domain first, and look no further than it.
-		t.bound = l.borrow()
-		defer l.giveBack(t.bound)
-		clear(t.bound)
-		for _, d := range t.homes(home, level) {
-			d.addTo(t.bound)
-		}
+		t.keepTo(t.homes(home, level))
 		level = len(l.levels)
+	default:
+		t.keepTo(l.levels[level])
 	}
 	if t.spread {
 		return t.scatter()
@@ -37,16 +34,6 @@ func (t *search) arrange(home *domain) bool {
 		for i, d := range append([]*domain{only(last)}, last.domains...) {
 			if !d.loose && t.ifHolds(d) != nil {
 				return t.fill(d, i-1)
-			}
-		}
-	}
-	if t.simple && t.bound == nil && t.within != "" {
-		t.bound = l.borrow()
-		defer l.giveBack(t.bound)
-		clear(t.bound)
-		for _, d := range l.levels[level] {
-			if !d.loose {
-				d.addTo(t.bound)
 			}
 		}
 	}
@@ -61,6 +48,17 @@ func (t *search) arrange(home *domain) bool {
 	return level == len(l.levels) && t.fill(&l.all, level)
 }
 
+// keepTo bounds the search to the labelled ones of some domains.
+func (t *search) keepTo(domains []*domain) {
+	t.bound = t.layout.bound
+	clear(t.bound)
+	for _, d := range domains {
+		if !d.loose {
+			d.addTo(t.bound)
+		}
+	}
+}
+
 // homes returns the domains of Within to place in: one, or for a lone worker all.
 func (t *search) homes(first *domain, level int) []*domain {
 	domains := t.domainsOf(t.within)
@@ -68,7 +66,7 @@ func (t *search) homes(first *domain, level int) []*domain {
 	case len(t.beside) > 0:
 		return []*domain{first}
 	case t.total == 1:
-		return slices.DeleteFunc(slices.Clone(domains), func(d *domain) bool { return d.loose })
+		return domains
 	}
 	return []*domain{cmp.Or(t.tightest(domains, level), first)}
 }
@@ -249,12 +247,17 @@ func (t *search) onNodes(d *domain, part, count int) bool {
 // scatter places workers one by one, each in a domain that the job does not use yet, at the largest
 // level that has one. When every node with room is used, a new round begins.
 func (t *search) scatter() bool {
-	l, bound := t.layout, t.bound
+	l, all := t.layout, t.bound
+	if all == nil {
+		all = l.all.words
+	}
 	unused := make([]bitset, len(l.levels)+1)
 	reset := func(from int) {
 		for i := from; i < len(unused); i++ {
-			if unused[i] = append(unused[i][:0], bound...); bound == nil {
-				unused[i] = append(unused[i], l.all.words...)
+			if i == 0 {
+				unused[i] = append(unused[i][:0], all...)
+			} else {
+				unused[i] = append(unused[i][:0], unused[i-1]...)
 			}
 		}
 	}

@@ -26,6 +26,8 @@ type board struct {
 	// usable counts the cards that are not excluded.
 	usable int
 	zones  int
+	// uniform says that the cards are all alike, and none has MIG.
+	uniform bool
 	wiring
 	outlook outlook
 }
@@ -131,6 +133,9 @@ func newBoard(key string, spec *model.Node) *board {
 			b.usable++
 		}
 	}
+	b.uniform = !slices.ContainsFunc(b.cards, func(c card) bool {
+		return c.excluded || c.mig != "" || c.model != b.cards[0].model || c.memory != b.cards[0].memory
+	})
 	b.wire(spec.Links)
 	return b
 }

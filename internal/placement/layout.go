@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -94,7 +93,7 @@ type layout struct {
 	ledger ledger
 	after  space
 	words  []word
-	spare  []bitset
+	bound  bitset
 }
 
 func (c *Cluster) laidOut() *layout {
@@ -106,8 +105,10 @@ func (c *Cluster) laidOut() *layout {
 
 func (c *Cluster) layOut() {
 	l := &layout{others: map[model.Level][]*domain{}, labels: map[[2]string]bitset{}, fits: map[cardNeed][]fit{}}
-	l.nodes = slices.SortedFunc(maps.Values(c.byName), CompareNodes)
-	l.none = l.newSet()
+	l.nodes = slices.DeleteFunc(slices.Clone(c.sorted), func(n *Node) bool { return c.byName[n.spec.Name] != n })
+	slices.SortFunc(l.nodes, CompareNodes)
+	c.sorted = slices.Clip(l.nodes)
+	l.none, l.bound = l.newSet(), l.newSet()
 	for _, k := range c.kinds {
 		k.nodes, k.board.nodes = nil, nil
 	}
@@ -197,19 +198,6 @@ func (l *layout) labelled(label, value string) bitset {
 }
 
 func (l *layout) newSet() bitset { return make(bitset, (len(l.nodes)+63)/64) }
-
-// borrow lends a set with any contents, until giveBack.
-func (l *layout) borrow() bitset {
-	last := len(l.spare) - 1
-	if last < 0 {
-		return l.newSet()
-	}
-	set := l.spare[last]
-	l.spare = l.spare[:last]
-	return set
-}
-
-func (l *layout) giveBack(set bitset) { l.spare = append(l.spare, set) }
 
 func insideNode(level model.Level) bool {
 	return level == model.WithinNode || level == model.WithinNVLink || level == model.WithinNUMA

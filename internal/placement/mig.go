@@ -180,3 +180,32 @@ func (c *card) promise(taken slots) int64 {
 	}
 	return total
 }
+
+// sliceShare returns the compute of the slices that are free.
+func (c *card) sliceShare(taken slots) resource.Amount {
+	var sum, units, free resource.Amount
+	for _, s := range c.slices {
+		if s.profile == c.slices[0].profile {
+			units++
+		}
+		if s.slots&taken == 0 {
+			if sum += s.share; s.profile == c.slices[0].profile {
+				free++
+			}
+		}
+	}
+	if c.mig == model.MIGDynamic && units > 0 {
+		return free * resource.Whole / units
+	}
+	return min(sum, resource.Whole)
+}
+
+// largestSlice returns the compute of the largest slice that a card could still be given.
+func (c *card) largestSlice(taken slots) resource.Amount {
+	for _, s := range slices.Backward(c.slices) {
+		if c.mig == model.MIGDynamic && s.slots&taken == 0 {
+			return s.share
+		}
+	}
+	return 0
+}

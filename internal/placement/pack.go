@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 
 	"allot.dev/allot/internal/resource"
@@ -40,6 +41,8 @@ type outlook struct {
 type group struct {
 	pieces []piece
 	each   []appetite
+	// hungriest has the sum of their weights, and the greatest of each need.
+	hungriest appetite
 }
 
 // An appetite is the CPU, in thousandths, and the memory, in MiB, that go with some GPU.
@@ -143,30 +146,34 @@ func (o *outlook) normalize(demand int64) {
 			total += a.weight
 		}
 	}
-	for _, g := range o.groups {
+	for at := range o.groups {
+		g := &o.groups[at]
 		for i := range g.each {
-			a := &g.each[i]
+			a, h := &g.each[i], &g.hungriest
 			a.weight = a.weight * certain / total
+			*h = appetite{h.weight + a.weight, max(h.cpu, a.cpu), max(h.memory, a.memory), leastSet(h.perCPU, a.perCPU), leastSet(h.perMemory, a.perMemory)}
 			gpu, cpu, memory = gpu+a.weight*int64(g.pieces[0].share), cpu+a.weight*a.cpu, memory+a.weight*a.memory
 		}
 	}
 	o.average = newAppetite(certain, gpu, cpu, memory)
 }
 
+func leastSet(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+
 func (sp *space) waste() int64 {
 	b, gpu := sp.kind.board, int64(sp.gpu)
 	o := &b.outlook
 	cpu, memory := units(sp.scalars[resource.CPUIndex], sp.scalars[resource.MemoryIndex])
 	var unusable, unfed int64
-	for _, g := range o.groups {
-		var usable int64
-		for i, last := 0, -1; i < len(g.pieces); i++ {
-			if p := &g.pieces[i]; p.card != last && sp.takes(p) {
-				usable, last = usable+int64(sp.cards[p.card].share), p.card
-			}
+	for at := range o.groups {
+		g := &o.groups[at]
+		usable := sp.usable(g.pieces)
+		if h := &g.hungriest; usable == 0 || h.cpu <= cpu && h.memory <= memory && h.feeds(usable, cpu, memory) == usable {
+			unusable += h.weight * (gpu - usable)
+			continue
 		}
 		for i := range g.each {
-			if a := &g.each[i]; usable == 0 || a.cpu > cpu || a.memory > memory {
+			if a := &g.each[i]; a.cpu > cpu || a.memory > memory {
 				unusable += a.weight * gpu
 			} else {
 				unusable += a.weight * (gpu - usable)
@@ -183,7 +190,40 @@ func (sp *space) waste() int64 {
 			}
 		}
 	}
+	for i := 0; i < len(sp.cards) && !b.uniform; i++ {
+		// Room for one large slice is worth more than room for two of half the size.
+		largest := int64(b.cards[i].largestSlice(sp.cards[i].taken))
+		unusable -= largest * largest * certain / int64(resource.Whole)
+	}
 	return unusable + percents/100 - o.price*gpu
+}
+
+// tightest returns the piece that fits on the fullest card. One must fit.
+func (sp *space) tightest(pieces []piece) (best *piece) {
+	for i := range pieces {
+		p := &pieces[i]
+		if free := sp.cards[p.card]; sp.takes(p) && (best == nil ||
+			cmp.Or(cmp.Compare(free.share, sp.cards[best.card].share), cmp.Compare(free.memory, sp.cards[best.card].memory)) < 0) {
+			best = p
+		}
+	}
+	return best
+}
+
+// usable returns what is free of the cards that take one of these pieces.
+func (sp *space) usable(pieces []piece) (total int64) {
+	if pieces[0].share > sp.largest && sp.kind.board.uniform {
+		return 0
+	}
+	if pieces[0].share == resource.Whole && sp.kind.board.uniform {
+		return int64(sp.whole) * int64(resource.Whole)
+	}
+	for i, last := 0, -1; i < len(pieces); i++ {
+		if p := &pieces[i]; p.card != last && sp.takes(p) {
+			total, last = total+int64(sp.cards[p.card].share), p.card
+		}
+	}
+	return total
 }
 
 // A score is a remembered waste or cost. Its key is a 64-bit digest of all that went into it.
@@ -201,8 +241,11 @@ func stir(h, v uint64) uint64 {
 func (sp *space) digested() uint64 {
 	if sp.digest == 0 {
 		h := sp.kind.hash
-		for _, free := range sp.cards {
-			h = stir(h+uint64(free.share)<<8+uint64(free.taken), uint64(free.memory)<<20|uint64(free.memory)>>44)
+		for i, free := range sp.cards {
+			if sp.kind.board.uniform {
+				i = 0
+			}
+			h += stir(uint64(i)<<20|uint64(free.share)<<8|uint64(free.taken), uint64(free.memory)*0xd6e8feb86659fd93+1)
 		}
 		sp.digest = stir(stir(h, uint64(sp.scalars[resource.CPUIndex])), uint64(sp.scalars[resource.MemoryIndex])) | 1
 	}
@@ -240,7 +283,7 @@ func (c *Cluster) cost(sp *space, s *Shape, count int) int64 {
 	})
 }
 
-// costOf is the cost of count workers that take the first of these pieces that fit.
+// costOf is the cost of count workers that take the tightest of these pieces.
 func (c *Cluster) costOf(sp *space, s *Shape, count int, pieces []piece) int64 {
 	after := &c.layout.after
 	after.copy(sp)
@@ -249,12 +292,16 @@ func (c *Cluster) costOf(sp *space, s *Shape, count int, pieces []piece) int64 {
 			after.scalars[p.Index] -= p.Amount * resource.Amount(count)
 		}
 	}
-	for left := count * max(1, s.cards); len(pieces) > 0 && left > 0; {
-		if after.takes(&pieces[0]) {
-			after.take(&pieces[0])
-			left--
-		} else {
-			pieces = pieces[1:]
+	if s.cards > 0 {
+		for i, left := 0, count*s.cards; i < len(pieces) && left > 0; i++ {
+			if after.takes(&pieces[i]) {
+				after.take(&pieces[i])
+				left--
+			}
+		}
+	} else if s.wantsGPU {
+		for range count {
+			after.take(after.tightest(pieces))
 		}
 	}
 	after.sum()

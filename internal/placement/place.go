@@ -73,7 +73,6 @@ func (c *Cluster) begin(t *search, r *Request, view Books) {
 	} else if len(t.order) > 1 {
 		t.parts, t.order = []Part{{r.Parts[t.order[0]].Shape, t.total}}, append(t.order[:0], 0)
 	}
-	t.view.refresh()
 }
 
 func (s *Shape) leastGPU() resource.Amount {
@@ -160,6 +159,7 @@ func (t *search) undo(keep int) {
 func (t *search) anyHome() *domain {
 	l := t.layout
 	t.cell, t.steps = anywhere, searchBudget
+	t.view.refresh()
 	switch {
 	case t.gpu > t.view.totalGPU:
 		return nil

@@ -65,7 +65,9 @@ func BenchmarkChurn(b *testing.B) {
 func BenchmarkFill(b *testing.B) {
 	starts := 0
 	for b.Loop() {
+		b.StopTimer()
 		f, next := large(b, 10_000)
+		b.StartTimer()
 		for f.FreeGPU() > 800_000 {
 			if f.start(next()) != nil {
 				starts++

@@ -32,7 +32,6 @@ type cardSpace struct {
 // read fills the space from the node's ledgers.
 func (sp *space) read(n *Node, view Books) {
 	sp.copy(&n.kind.empty)
-	first := true
 	for _, side := range view.sides() {
 		var use *ledger
 		for i := range n.ledgers {
@@ -42,10 +41,15 @@ func (sp *space) read(n *Node, view Books) {
 		}
 		if use != nil {
 			sp.lower(use)
-			first = false
+			sp.idle = false
 		}
 	}
-	sp.idle = first
+	if !sp.idle && !sp.kind.board.uniform {
+		// Holds may overlap on one slice, and that must not hide the others.
+		for i := range sp.cards {
+			sp.cards[i].share = max(sp.cards[i].share, sp.kind.board.cards[i].sliceShare(sp.cards[i].taken))
+		}
+	}
 	if view != ideal {
 		sp.open = !n.spec.Down && !n.spec.Cordoned
 		for i := range sp.cards {
