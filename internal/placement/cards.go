@@ -137,10 +137,10 @@ func (t *search) bestPiece(n *Node, s *Shape, pieces []piece) *piece {
 		// Slices that exist come first, smallest first; then new ones, keeping the largest profiles possible;
 		// then parts of plain cards, by their cost.
 		var rank [5]int64
-		switch on, free := &n.kind.board.cards[p.card], sp.cards[p.card]; {
-		case on.mig == model.MIGFixed:
+		switch on, free := &n.kind.board.cards[p.card], sp.cards[p.card]; on.mig {
+		case model.MIGFixed:
 			rank = [5]int64{2: 0, int64(p.share), int64(p.memory)}
-		case on.mig == model.MIGDynamic:
+		case model.MIGDynamic:
 			rank = [5]int64{2: 1, on.promise(free.taken) - on.promise(free.taken|p.slots()), int64(free.share)}
 		default:
 			rank = [5]int64{2: 2, t.costOf(sp, s, 1, pieces[i:i+1]), int64(free.share)}

@@ -104,8 +104,8 @@ func TestSpread(t *testing.T) {
 	}
 }
 
-func ruled(kind model.RuleKind, level model.Level, marks bool) model.Shape {
-	s, counter := needs("gpu=1"), model.Counter{Name: "app", Level: level}
+func ruled(kind model.RuleKind, marks bool) model.Shape {
+	s, counter := needs("gpu=1"), model.Counter{Name: "app", Level: "block"}
 	if s.Rules = []model.Rule{{Kind: kind, Counter: counter, MaxSkew: 1}}; marks {
 		s.Marks = []model.Counter{counter}
 	}
@@ -114,30 +114,30 @@ func ruled(kind model.RuleKind, level model.Level, marks bool) model.Shape {
 
 func TestAntiAffinity(t *testing.T) {
 	f := racked(t, "a1:2 b1:2", "gpu=4")
-	f.expectNodes(f.request(ruled(model.RuleAbsent, "block", true), 3, ""), "")
-	first := f.expectNodes(f.request(ruled(model.RuleAbsent, "block", true), 2, ""), "a1-0 b1-0")
-	f.expectNodes(f.request(ruled(model.RuleAbsent, "block", false), 1, ""), "")
+	f.expectNodes(f.request(ruled(model.RuleAbsent, true), 3, ""), "")
+	first := f.expectNodes(f.request(ruled(model.RuleAbsent, true), 2, ""), "a1-0 b1-0")
+	f.expectNodes(f.request(ruled(model.RuleAbsent, false), 1, ""), "")
 	f.Book(first[1], Present)
-	if r := f.request(ruled(model.RuleAbsent, "block", false), 1, ""); f.Fits(r, running) || !f.Fits(r, Staying) {
+	if r := f.request(ruled(model.RuleAbsent, false), 1, ""); f.Fits(r, running) || !f.Fits(r, Staying) {
 		t.Error("a worker that is leaving must count only where Present does")
 	}
 	f.SetNode(machine("bare", "", "gpu=1"))
-	f.expectNodes(f.request(ruled(model.RuleAbsent, "block", true), 1, ""), "bare")
+	f.expectNodes(f.request(ruled(model.RuleAbsent, true), 1, ""), "bare")
 }
 
 func TestAffinityFindsADomainForTheWholeGang(t *testing.T) {
 	f := racked(t, "a1:9 a2:9 b1:9 b2:9 b3:2", "gpu=1")
-	f.expectNodes(f.request(ruled(model.RulePresent, "block", false), 1, ""), "")
-	if got := nodesOf(f.start(f.request(ruled(model.RulePresent, "block", true), 19, ""))); strings.Count(got, "b") != 19 {
+	f.expectNodes(f.request(ruled(model.RulePresent, false), 1, ""), "")
+	if got := nodesOf(f.start(f.request(ruled(model.RulePresent, true), 19, ""))); strings.Count(got, "b") != 19 {
 		t.Fatalf("placed on %q", got)
 	}
-	f.expectNodes(f.request(ruled(model.RulePresent, "block", true), 2, ""), "")
+	f.expectNodes(f.request(ruled(model.RulePresent, true), 2, ""), "")
 }
 
 func TestSpreadRule(t *testing.T) {
 	f := racked(t, "a1:1 b1:1 c1:1", "gpu=4")
 	f.occupy("c1-0", "gpu=3")
-	shape := ruled(model.RuleSpread, "block", true)
+	shape := ruled(model.RuleSpread, true)
 	f.expectNodes(f.request(shape, 6, ""), "")
 	if got := f.start(f.request(shape, 5, "")); len(got) != 5 {
 		t.Fatalf("placed on %q", nodesOf(got))
@@ -145,10 +145,10 @@ func TestSpreadRule(t *testing.T) {
 	f.expectNodes(f.request(shape, 1, ""), "")
 
 	f.SetNodeSet("ab", []model.NodeName{"a1-0", "b1-0"})
-	shape = ruled(model.RuleSpread, "block", true)
+	shape = ruled(model.RuleSpread, true)
 	shape.Rules[0].NodeSet, shape.Rules[0].MinDomains = "ab", 3
 	f.expectNodes(f.request(shape, 1, ""), "")
-	shape = ruled(model.RuleSpread, "block", true)
+	shape = ruled(model.RuleSpread, true)
 	shape.Rules[0].NodeSet = "ab"
 	f.expectNodes(f.request(shape, 1, ""), "a1-0")
 }

@@ -130,7 +130,7 @@ func (w *world) change(live fixture, allocs []*Alloc) {
 	case 1:
 		n.Labels = w.node(i).Labels
 	case 2:
-		w.set = append(w.set[:len(w.set):len(w.set)], n.Name)
+		w.set = append(w.set, n.Name)
 		live.SetNodeSet("set", w.set)
 	case 3:
 		if !slices.ContainsFunc(w.facts, func(f fact) bool { return f.at.Node == n.Name }) {

@@ -109,9 +109,11 @@ func (sp *space) lower(use *ledger) {
 }
 
 func (sp *space) copy(from *space) {
-	scalars, cards, zones := sp.scalars[:0], sp.cards[:0], sp.zones[:0]
-	*sp = *from
-	sp.scalars, sp.cards, sp.zones = append(scalars, from.scalars...), append(cards, from.cards...), append(zones, from.zones...)
+	sp.kind, sp.open, sp.idle = from.kind, from.open, from.idle
+	sp.whole, sp.largest, sp.gpu, sp.digest = from.whole, from.largest, from.gpu, from.digest
+	sp.scalars = append(sp.scalars[:0], from.scalars...)
+	sp.cards = append(sp.cards[:0], from.cards...)
+	sp.zones = append(sp.zones[:0], from.zones...)
 }
 
 func (sp *space) sum() {
@@ -241,11 +243,12 @@ func (sp *space) cells(s *Shape, id int) []cell {
 	f := s.fitOn(b)
 	free := slices.DeleteFunc(slices.Clone(f.pieces), func(p piece) bool { return !sp.takes(&p) })
 	var cells []cell
-	if s.within == model.WithinNVLink && s.wantsGPU {
+	switch {
+	case s.within == model.WithinNVLink && s.wantsGPU:
 		for _, joined := range b.joined(free) {
 			cells = append(cells, cell{id: b.island(joined[0].card), pieces: joined, room: sp.roomAmong(joined, s, model.MaxWorkers)})
 		}
-	} else if s.within == model.WithinNUMA {
+	case s.within == model.WithinNUMA:
 		cpu := f.scalars(s, sp.kind).At(resource.CPUIndex)
 		for zone, freeCPU := range sp.zones {
 			next := cell{id: zone, room: times(freeCPU, cpu, model.MaxWorkers)}
@@ -255,7 +258,7 @@ func (sp *space) cells(s *Shape, id int) []cell {
 			}
 			cells = append(cells, next)
 		}
-	} else {
+	default:
 		return []cell{{id: id, room: model.MaxWorkers}}
 	}
 	return slices.DeleteFunc(cells, func(c cell) bool { return c.room == 0 || id != anywhere && c.id != id })
