@@ -33,8 +33,9 @@ var benchmarks = []benchmark{
 }
 
 type settings struct {
-	write, policy      string
-	queues, noBaseline bool
+	write, policy                    string
+	queues, noBaseline, onlyBaseline bool
+	limit                            time.Duration
 }
 
 func main() {
@@ -43,6 +44,8 @@ func main() {
 	flag.StringVar(&s.policy, "policy", "", "`YAML` to lay over the default policy, such as 'rebalance: true, minRuntime: 10m'")
 	flag.BoolVar(&s.queues, "queues", false, "also print each queue's figures")
 	flag.BoolVar(&s.noBaseline, "no-baseline", false, "leave out the static baseline, and the figures that need it")
+	flag.BoolVar(&s.onlyBaseline, "only-baseline", false, "replay only the static baseline")
+	flag.DurationVar(&s.limit, "limit", 10*time.Minute, "give up on a replay after this long")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: traces [flags] DIR [venus] [venus-compressed] [philly]\nDIR holds helios-venus/ and philly/; docs/benchmarks.md says where they come from.")

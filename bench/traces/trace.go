@@ -10,7 +10,11 @@ import (
 	"allot.dev/allot/internal/model"
 )
 
-const gpusPerNode = 8
+const (
+	gpusPerNode = 8
+	stopTime    = 30 * model.Second
+	restoreTime = 60 * model.Second
+)
 
 // trace is the tenants and jobs of a production cluster.
 type trace struct {
@@ -53,23 +57,35 @@ func (t *trace) nodes() (count int) {
 	return count
 }
 
-// scenario writes the trace as allot sim takes it.
-func (t *trace) scenario() []byte {
+// cluster writes the scenario without its jobs.
+func (t *trace) cluster() *bytes.Buffer {
 	b := &bytes.Buffer{}
 	fmt.Fprintf(b, "nodes: [{name: n, count: %d, gpu: %d}]\nqueues:\n", t.nodes(), gpusPerNode)
 	for _, tenant := range t.tenants {
 		fmt.Fprintf(b, "  - {name: %q, guarantee: {gpu: %d}, weight: %d}\n", tenant.name, tenant.nodes*gpusPerNode, tenant.nodes)
 	}
+	return b
+}
+
+// scenario writes the trace as one file for allot sim.
+func (t *trace) scenario() []byte {
+	b := t.cluster()
 	b.WriteString("jobs:\n")
-	for _, j := range t.jobs {
-		workers, gpus := j.shape()
-		fmt.Fprintf(b, "  - {name: %q, queue: %q, user: %q, workers: %d, gpu: %d, at: %s, runtime: %s, stopTime: 30s, restoreTime: 60s}\n",
-			j.name, j.tenant, j.user, workers, gpus, j.at, j.runtime)
-	}
+	t.writeJobs(b, "  - {name: %q, queue: %q, user: %q, workers: %d, gpu: %d, at: %s, runtime: %s, stopTime: %s, restoreTime: %s}\n")
 	return b.Bytes()
 }
 
-// load reads the scenario back, as allot sim would. policy is YAML to lay over the default policy.
+func (t *trace) writeJobs(b *bytes.Buffer, format string) {
+	for _, j := range t.jobs {
+		workers, gpus := j.shape()
+		fmt.Fprintf(b, format, j.name, j.tenant, j.user, workers, gpus, j.at, j.runtime, stopTime, restoreTime)
+	}
+}
+
+// load gives what allot sim reads from the scenario, by way of CSV, which is quicker to parse.
+// policy is YAML to lay over the default policy.
 func (t *trace) load(name, policy string) (*config.File, error) {
-	return config.Parse(name+".yaml", append(t.scenario(), "policy: {"+policy+"}\n"...))
+	jobs := bytes.NewBufferString("name,queue,user,workers,gpu,at,runtime,stopTime,restoreTime\n")
+	t.writeJobs(jobs, "%q,%q,%q,%d,%d,%s,%s,%s,%s\n")
+	return config.Parse(name+".yaml", fmt.Appendf(t.cluster().Bytes(), "policy: {%s}\n", policy), config.Source{Name: name + ".csv", Data: jobs.Bytes()})
 }

@@ -122,7 +122,7 @@ func (w *world) run(ctx context.Context) (err error) {
 	}
 	w.countCapacity()
 	for step := 0; w.ending == ""; step++ {
-		if step%1024 == 0 {
+		if step%64 == 0 {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
