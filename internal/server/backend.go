@@ -79,11 +79,13 @@ type Engine interface {
 	Suspend(now model.Time, id model.JobID, by model.User) error
 	Resume(now model.Time, id model.JobID, by model.User) error
 	Change(now model.Time, id model.JobID, change model.JobChange, by model.User) error
+	Gate(now model.Time, id model.JobID, reason *model.Reason) error
 	Halt(now model.Time, id model.JobID, ending model.Ending, pause model.Duration) error
 	Adopt(now model.Time, id model.JobID, workers []model.Hold) ([]model.WorkerRef, error)
 	Report(now model.Time, r model.Report)
 
 	Job(id model.JobID) (model.JobRecord, bool)
+	Brief(id model.JobID) (model.Explanation, bool)
 	Why(now model.Time, id model.JobID) (model.Explanation, bool)
 	Reason(id model.JobID) *model.Reason
 	Queues(now model.Time) []model.QueueStatus
@@ -130,4 +132,10 @@ type Meter interface {
 type Cleaner interface {
 	// Forget removes the logs and all else of an ended job whose retention is over. It is safe to repeat.
 	Forget(id model.JobID) error
+}
+
+// Mender is a back end that takes cards out of service by itself.
+type Mender interface {
+	// Undrain puts a card back, or all the cards of the node if card is nil. It is called off the loop.
+	Undrain(node model.NodeName, card *int)
 }

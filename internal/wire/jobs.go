@@ -25,7 +25,7 @@ type Submission struct {
 // SubmitQuery says how to submit.
 type SubmitQuery struct {
 	DryRun  bool `query:"dryRun" doc:"Checks the job, and submits nothing."`
-	Explain bool `query:"explain" doc:"Adds what why would say of it."`
+	Explain bool `query:"explain" doc:"Adds why it waits, and whether it may be evicted."`
 }
 
 // Job is a job, or an array taken as one.

@@ -42,12 +42,6 @@ type WindowSize struct {
 	Columns uint16 `json:"columns"`
 }
 
-// Signal is the name of a signal without its SIG.
-type Signal string
-
-// Signals are those that a job may choose as its notice.
-var Signals = []Signal{"TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "URG", "CONT", "ALRM", "XCPU"}
-
 // Caller is who made a request.
 type Caller struct {
 	User   model.User `json:"user"`

@@ -1,0 +1,132 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/store"
+	"allot.dev/allot/internal/wire"
+)
+
+// caller is who made a request, and whose jobs they may see and change.
+type caller struct {
+	wire.Caller
+	scope store.Scope
+	// token is the id of the token that they came with, if they came over TCP.
+	token string
+	// stopping is closed when the server stops, so that long requests end.
+	stopping <-chan struct{}
+}
+
+type callerKey struct{}
+
+func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*caller) }
+
+func (c *caller) sees(spec *model.JobSpec) bool { return c.scope.Has(spec.User, spec.Queue) }
+
+func (c *caller) mustBeAdmin(to string) error {
+	if c.Admin {
+		return nil
+	}
+	return refuse(http.StatusForbidden, "only an administrator of the server may %s, and %s is not one", to, c.User)
+}
+
+// guard lets a request through once it knows who made it.
+func (s *Server) guard(next http.Handler, stopping <-chan struct{}) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		c, err := s.authenticate(r)
+		if err != nil {
+			if err.Status == http.StatusUnauthorized {
+				w.Header().Set("WWW-Authenticate", "Bearer")
+			}
+			w.Header().Set("Connection", "close")
+			writeError(w, err)
+			return
+		}
+		c.stopping = stopping
+		ctx := context.WithValue(r.Context(), callerKey{}, c)
+		if c.token != "" {
+			var release func()
+			ctx, release = s.whileValid(ctx, c.token)
+			defer release()
+		}
+		next.ServeHTTP(w, r.WithContext(ctx))
+	})
+}
+
+func (s *Server) authenticate(r *http.Request) (*caller, *wire.Error) {
+	conn := r.Context().Value(connectionKey{}).(*connection)
+	switch {
+	case conn.excess:
+		return nil, refuse(http.StatusTooManyRequests, "you have over %d connections open; close some, or wait for an array in place of its jobs", MaxConnections)
+	case isCrossOrigin(r):
+		return nil, refuse(http.StatusForbidden, "requests from a page of another origin are refused")
+	case conn.peer != nil:
+		found := s.accounts.ofPeer(*conn.peer)
+		if uid := conn.peer.uid; !s.accounts.servesAll() && uid != 0 && uid != s.accounts.self.Account.UID {
+			return nil, refuse(http.StatusForbidden, "this server runs as %s and serves that user alone; "+
+				"to share it, run it as root", s.accounts.self.User)
+		}
+		return s.authorize(found), nil
+	}
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return nil, refuse(http.StatusUnauthorized, "over TCP a request needs a token; "+
+			"run 'allot token create' on the server's machine, and put it in ALLOT_TOKEN")
+	}
+	token, ok := s.findToken(strings.TrimSpace(secret))
+	var found wire.Caller
+	if ok {
+		found = s.holder(token)
+	}
+	if found.User == "" {
+		return nil, refuse(http.StatusUnauthorized, "the token is unknown, revoked or expired; make another with 'allot token create'")
+	}
+	c := s.authorize(found)
+	c.token = token.ID
+	return c, nil
+}
+
+// isCrossOrigin reports whether a browser made the request for another site's page. Reads count too.
+func isCrossOrigin(r *http.Request) bool {
+	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "same-origin" && site != "none" {
+		return true
+	}
+	origin := r.Header.Get("Origin")
+	if origin == "" {
+		return false
+	}
+	parsed, err := url.Parse(origin)
+	return err != nil || parsed.Host != r.Host
+}
+
+// authorize gives a user their rights under the configuration in force.
+func (s *Server) authorize(user wire.Caller) *caller {
+	listed := func(users []model.User, groups []string) bool {
+		return slices.Contains(users, user.User) || slices.ContainsFunc(groups, func(g string) bool { return slices.Contains(user.Groups, g) })
+	}
+	settings := s.settings.Load()
+	owner := user.Account != nil && (user.Account.UID == 0 || user.Account.UID == s.accounts.self.Account.UID)
+	user.Admin = owner || listed(settings.Admins, settings.AdminGroups)
+	c := &caller{Caller: user, scope: store.Scope{All: user.Admin, User: user.User}}
+	var visit func(queues []model.Queue, parent model.QueuePath)
+	visit = func(queues []model.Queue, parent model.QueuePath) {
+		for i := range queues {
+			if q := &queues[i]; listed(q.Admins, q.AdminGroups) {
+				c.scope.Queues = append(c.scope.Queues, parent.Child(q.Name))
+			} else if len(q.Queues) > 0 {
+				visit(q.Queues, parent.Child(q.Name))
+			}
+		}
+	}
+	if !user.Admin {
+		visit(s.state.config.Load().Queues, "")
+	}
+	return c
+}

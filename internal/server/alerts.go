@@ -1,0 +1,102 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+// alerts holds what each source says is wrong now.
+type alerts struct {
+	mu       sync.Mutex
+	bySource map[string][]wire.Alert
+}
+
+func newAlerts() *alerts { return &alerts{bySource: map[string][]wire.Alert{}} }
+
+func (a *alerts) set(source string, raised []wire.Alert) {
+	type subject struct {
+		kind  wire.AlertKind
+		job   model.JobID
+		queue model.QueuePath
+		node  model.NodeName
+		card  int
+	}
+	subjectOf := func(alert wire.Alert) subject {
+		return subject{alert.Kind, alert.Job, alert.Queue, alert.Node, model.Value(alert.Card, -1)}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	since := map[subject]model.Time{}
+	for _, old := range a.bySource[source] {
+		since[subjectOf(old)] = old.Since
+	}
+	raised = slices.Clone(raised)
+	for i := range raised {
+		raised[i].Since = cmp.Or(since[subjectOf(raised[i])], raised[i].Since, model.TimeOf(time.Now()))
+	}
+	a.bySource[source] = raised
+}
+
+func (a *alerts) all() []wire.Alert {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	all := []wire.Alert{}
+	for _, raised := range a.bySource {
+		all = append(all, raised...)
+	}
+	return all
+}
+
+// checkAlerts raises the alerts that no event announces.
+func (s *Server) checkAlerts(ctx context.Context) error {
+	var full []wire.Alert
+	if err := s.store.Room(); err != nil {
+		full = append(full, wire.Alert{Kind: wire.AlertStorage, Message: fmt.Sprintf("new jobs are refused: %v", err)})
+	}
+	s.alerts.set("room", full)
+
+	maxWait, now := s.state.config.Load().Policy.MaxWait, model.TimeOf(time.Now())
+	waits, err := s.store.WaitingSince(ctx, now-model.Time(min(maxWait, model.Duration(now))))
+	var long []wire.Alert
+	for _, w := range waits {
+		long = append(long, wire.Alert{Kind: wire.AlertLongWait, Queue: w.Queue, Since: w.Since.Add(maxWait), Message: fmt.Sprintf(
+			"jobs in %s that have waited longer than maxWait (%s): %d, the oldest for %s; 'allot why' says what blocks one",
+			w.Queue, maxWait, w.Jobs, now.Sub(w.Since).Rough())})
+	}
+	s.alerts.set("waits", long)
+	return err
+}
+
+func (s *Server) listAlerts(ctx context.Context, _ *struct{}) (*wire.AlertList, error) {
+	c := callerOf(ctx)
+	if err := s.checkAlerts(ctx); err != nil {
+		s.log.Warn("cannot look for long waits", "cause", err) // The other alerts may say why.
+	}
+	all := s.alerts.all()
+	err := s.loop.Read(ctx, func(t Turn) {
+		for i := range all {
+			if job, ok := t.Job(all[i].Job); ok {
+				all[i].User, all[i].Queue = job.Spec.User, job.Spec.Queue
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	all = slices.DeleteFunc(all, func(a wire.Alert) bool {
+		// These quote the configuration file, which may hold the webhook's secret.
+		forAdmins := a.Kind == wire.AlertConfig || a.Kind == wire.AlertWebhook
+		return (forAdmins && !c.Admin) || (a.Job != "" && !c.scope.Has(a.User, a.Queue))
+	})
+	slices.SortFunc(all, func(a, b wire.Alert) int {
+		return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Message, b.Message))
+	})
+	return &wire.AlertList{Alerts: all}, nil
+}

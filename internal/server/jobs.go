@@ -1,0 +1,158 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/store"
+	"allot.dev/allot/internal/wire"
+)
+
+const (
+	// longPoll is the longest that a request waits for news.
+	longPoll = time.Minute
+	// reasonsAtOnce bounds the work of one read on the loop.
+	reasonsAtOnce = 200
+)
+
+func parseCursor(text string) (store.Cursor, error) {
+	if text == "" {
+		return 0, nil
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return 0, refuse(http.StatusBadRequest, "%q is not a cursor; pass on the one that the last page gave", text)
+	}
+	return store.Cursor(n), nil
+}
+
+func formatCursor(c store.Cursor) string { return strconv.FormatInt(int64(c), 10) }
+
+func (s *Server) listJobs(ctx context.Context, q *wire.JobQuery) (*wire.JobList, error) {
+	after, err := parseCursor(q.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	filter := store.JobFilter{
+		Scope: callerOf(ctx).scope, Ended: q.Ended, Array: model.JobID(q.Array), Name: q.Name,
+		User: model.User(q.User), Queue: model.QueuePath(q.Queue), After: after, Limit: q.Limit,
+	}
+	for _, state := range q.States {
+		filter.States = append(filter.States, model.State(state))
+	}
+	s.catchUp(ctx)
+	jobs, next, err := s.store.Jobs(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	list := &wire.JobList{Jobs: make([]wire.Job, len(jobs))}
+	if next != 0 {
+		list.Next = formatCursor(next)
+	}
+	var waiting []*wire.Job
+	for i := range jobs {
+		if list.Jobs[i] = viewOf(&jobs[i]); jobs[i].State == model.Pending {
+			waiting = append(waiting, &list.Jobs[i])
+		}
+	}
+	for some := range slices.Chunk(waiting, reasonsAtOnce) {
+		err := s.loop.Read(ctx, func(t Turn) {
+			for _, job := range some {
+				job.Reason = callerOf(ctx).reasonFor(t, t.Reason(job.ID))
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
+// catchUp brings a trailing store up to date for a reader. One that fails is read as it is.
+func (s *Server) catchUp(ctx context.Context) {
+	if s.options.Trailing {
+		_ = s.loop.flush(ctx)
+	}
+}
+
+type getJobInput struct {
+	JobPath
+	Wait bool `query:"wait" doc:"Answers when it has ended, or after a minute."`
+}
+
+func (s *Server) getJob(ctx context.Context, in *getJobInput) (*wire.Job, error) {
+	found, err := s.find(ctx, in.ID)
+	if err == nil && in.Wait {
+		found, err = s.await(ctx, found, time.After(longPoll), func(t *target) bool { return t.job.State.Ended() })
+	}
+	if err != nil {
+		return nil, err
+	}
+	view := found.view()
+	if view.State == model.Pending {
+		err = s.loop.Read(ctx, func(t Turn) { view.Reason = callerOf(ctx).reasonFor(t, t.Reason(found.job.Spec.ID)) })
+	}
+	return &view, err
+}
+
+// await returns the target once done holds for it, or as it is at the deadline.
+func (s *Server) await(ctx context.Context, found target, deadline <-chan time.Time, done func(*target) bool) (target, error) {
+	if done(&found) {
+		return found, nil
+	}
+	changed, stop := s.watchers.watch(found.id)
+	defer stop()
+	for {
+		found, err := s.find(ctx, string(found.id))
+		if err != nil || done(&found) {
+			return found, err
+		}
+		select {
+		case <-changed:
+		case <-deadline:
+			return found, nil
+		case <-ctx.Done():
+			return found, ctx.Err()
+		case <-callerOf(ctx).stopping:
+			return found, errStopping
+		}
+	}
+}
+
+func (s *Server) why(ctx context.Context, in *JobPath) (*wire.Why, error) {
+	found, err := s.find(ctx, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	why, live := &wire.Why{Now: model.TimeOf(time.Now())}, false
+	if !found.job.State.Ended() {
+		err = s.loop.Read(ctx, func(t Turn) {
+			if why.Explanation, live = t.Why(t.Now, found.job.Spec.ID); live {
+				why.Explanation.Reason = callerOf(ctx).reasonFor(t, why.Explanation.Reason)
+				found.job.JobRecord, _ = t.Job(found.job.Spec.ID)
+			}
+		})
+		if err == nil && !live && s.loop.flush(ctx) == nil { // It has just ended.
+			found, err = s.find(ctx, string(found.id))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	why.Job = found.view()
+	if live {
+		why.Job.Reason = why.Explanation.Reason
+	} else {
+		why.Explanation = model.Explanation{State: why.Job.State, Reason: why.Job.Reason, LastEviction: found.job.LastEviction}
+	}
+	if e := why.Explanation.LastEviction; e != nil && !s.seesJob(ctx, e.For) {
+		shown := *e
+		shown.For, shown.ForName = "", ""
+		why.Explanation.LastEviction = &shown
+	}
+	return why, nil
+}

@@ -1,0 +1,156 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"strconv"
+	"time"
+
+	"allot.dev/allot/internal/wire"
+)
+
+// A followed log is looked at less and less often while it is quiet.
+const (
+	quickestPoll = 10 * time.Millisecond
+	slowestPoll  = 500 * time.Millisecond
+)
+
+type logsInput struct {
+	JobPath
+	wire.LogQuery
+}
+
+// findOne is find for the routes that take no array.
+func (s *Server) findOne(ctx context.Context, ref string) (target, error) {
+	found, err := s.find(ctx, ref)
+	if err == nil && len(found.members) > 0 {
+		err = refuse(http.StatusConflict, "%s is an array of %d jobs; name one of them, such as %s", found.id, len(found.members), found.job.Spec.ID)
+	}
+	return found, err
+}
+
+func (s *Server) logs(w http.ResponseWriter, r *http.Request, in *logsInput) error {
+	reader, ok := s.backend.(LogReader)
+	if !ok {
+		return unsupported("keep logs")
+	}
+	found, err := s.findOne(r.Context(), in.ID)
+	if err != nil {
+		return err
+	}
+	if workers := found.job.Spec.Workers(); in.Worker >= max(workers, 1) {
+		return refuse(http.StatusNotFound, "job %s has no worker %d; it has %d, counted from 0", found.id, in.Worker, workers)
+	}
+	f := &follower{server: s, reader: reader, target: found, query: in.LogQuery}
+	defer f.close()
+	if err := f.open(r.Context()); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set(wire.OffsetHeader, strconv.FormatInt(f.query.Offset, 10))
+	if err := errors.Join(http.NewResponseController(w).Flush(), f.copy(r.Context(), &flushingWriter{to: w})); err != nil {
+		panic(http.ErrAbortHandler) // A broken stream tells the client to come back for the rest.
+	}
+	return nil
+}
+
+// follower copies one worker's log.
+type follower struct {
+	server *Server
+	reader LogReader
+	target target
+	query  wire.LogQuery
+	// log is nil until there is one.
+	log io.ReadCloser
+}
+
+func (f *follower) close() {
+	if f.log != nil {
+		_ = f.log.Close()
+	}
+}
+
+func (f *follower) open(ctx context.Context) error {
+	tail := f.query.Tail
+	f.query.Tail = 0 // What is written from now on is wanted whole.
+	log, err := f.reader.Log(ctx, Job(f.target.job), f.query.Worker, f.query.Follow)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	f.log = log
+	file, ok := log.(io.ReadSeeker)
+	if !ok {
+		if _, err = io.CopyN(io.Discard, log, f.query.Offset); errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	}
+	if tail > 0 {
+		if f.query.Offset, err = lastLines(file, tail); err != nil {
+			return err
+		}
+	}
+	_, err = file.Seek(f.query.Offset, io.SeekStart)
+	return err
+}
+
+// lastLines returns where the last lines of a file begin.
+func lastLines(file io.ReadSeeker, lines int) (int64, error) {
+	end, err := file.Seek(0, io.SeekEnd)
+	end-- // A line break at the very end begins no line.
+	for block := make([]byte, 32<<10); err == nil && end > 0; {
+		start := max(end-int64(len(block)), 0)
+		if _, err = file.Seek(start, io.SeekStart); err == nil {
+			_, err = io.ReadFull(file, block[:end-start])
+		}
+		for ; err == nil && end > start; end-- {
+			if block[end-start-1] == '\n' {
+				if lines--; lines == 0 {
+					return end, nil
+				}
+			}
+		}
+	}
+	return 0, err
+}
+
+func (f *follower) copy(ctx context.Context, to io.Writer) error {
+	changed, stop := f.server.watchers.watch(f.target.id)
+	defer stop()
+	buffer := make([]byte, 32<<10)
+	for pause, stale := quickestPoll, true; ; pause = min(2*pause, slowestPoll) {
+		// The state is read before the log, so nothing written before the end is missed.
+		var err error
+		if stale {
+			f.target, err = f.server.find(ctx, string(f.target.id))
+		}
+		if err == nil && f.log == nil {
+			err = f.open(ctx)
+		}
+		var copied int64
+		if err == nil && f.log != nil {
+			copied, err = io.CopyBuffer(to, struct{ io.Reader }{f.log}, buffer)
+		}
+		if err != nil || !f.query.Follow || f.target.job.State.Ended() {
+			return err
+		}
+		if copied > 0 {
+			pause = quickestPoll
+		}
+		select {
+		case <-time.After(pause):
+			stale = false
+		case <-changed:
+			stale, pause = true, quickestPoll
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-callerOf(ctx).stopping:
+			return errStopping
+		}
+	}
+}

@@ -1,0 +1,144 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/store"
+	"allot.dev/allot/internal/wire"
+)
+
+// MaxReportedNodes is the most nodes that are added through the API.
+const MaxReportedNodes = 1000
+
+// NodePath is the part of a route that names a node.
+type NodePath struct {
+	Node model.NodeName `path:"node"`
+}
+
+// SetNode lays the drains over a node.
+func (s *state) SetNode(now model.Time, node model.Node, by model.User) {
+	s.nodes[node.Name] = node
+	s.Engine.SetNode(now, drained(node, s.registry.Load().Drains), by)
+}
+
+// RemoveNode keeps the node's drains, in case it comes back.
+func (s *state) RemoveNode(now model.Time, name model.NodeName) {
+	delete(s.nodes, name)
+	s.Engine.RemoveNode(now, name)
+}
+
+// restoreNodes adds the reported nodes to the back end's, and lays the drains over all.
+func (s *state) restoreNodes(found []model.Node) (nodes []model.Node) {
+	for _, node := range slices.Concat(found, s.registry.Load().Nodes) {
+		if _, taken := s.nodes[node.Name]; !taken {
+			s.nodes[node.Name] = node
+			nodes = append(nodes, drained(node, s.registry.Load().Drains))
+		}
+	}
+	if reported := s.registry.Load().Nodes; len(nodes) < len(found)+len(reported) {
+		s.editRegistry(func(r *store.Registry) {
+			r.Nodes = slices.DeleteFunc(r.Nodes, func(n model.Node) bool { return slices.ContainsFunc(found, named(n.Name)) })
+		})
+	}
+	return nodes
+}
+
+func named(name model.NodeName) func(model.Node) bool {
+	return func(n model.Node) bool { return n.Name == name }
+}
+
+func (s *Server) listNodes(ctx context.Context, _ *struct{}) (*wire.NodeList, error) {
+	list := &wire.NodeList{}
+	if err := s.loop.Read(ctx, func(t Turn) { list.Nodes = t.Nodes() }); err != nil {
+		return nil, err
+	}
+	drains, scope := s.state.registry.Load().Drains, callerOf(ctx).scope
+	for _, status := range list.Nodes {
+		for i := range status.Holders {
+			if h := &status.Holders[i]; h.Job != "" && !scope.Has(h.User, h.Queue) {
+				*h = model.Holder{Queue: h.Queue, Reserved: h.Reserved, Placement: h.Placement}
+			}
+		}
+		for _, d := range drains {
+			if card, ok := locate(d, &status.Node); ok {
+				d.Card = card
+				list.Drains = append(list.Drains, d)
+			}
+		}
+	}
+	if list.Nodes == nil {
+		list.Nodes = []model.NodeStatus{}
+	}
+	return list, nil
+}
+
+func (s *Server) reportNode(ctx context.Context, in *body[wire.NodeReport]) (*model.Node, error) {
+	c := callerOf(ctx)
+	if _, ok := s.backend.(Launcher); !ok {
+		return nil, unsupported("take reports of nodes")
+	}
+	if err := c.mustBeAdmin("report a node"); err != nil {
+		return nil, err
+	}
+	node, err := config.ParseNode(in.RawBody)
+	if err != nil {
+		return nil, err
+	}
+	return &node, s.loop.record(ctx, func(t Turn) error {
+		reported := s.state.registry.Load().Nodes
+		old, exists := s.state.nodes[node.Name]
+		switch {
+		case exists && !slices.ContainsFunc(reported, named(node.Name)):
+			return refuse(http.StatusConflict, "node %q is discovered or comes from the configuration; change it there, or give the report another name", node.Name)
+		case !exists && len(reported) >= MaxReportedNodes:
+			return refuse(http.StatusTooManyRequests, "%d nodes have been reported, which is the most; declare more in the configuration", len(reported))
+		case len(node.Cards) < len(old.Cards) && len(jobsOn(t, node.Name, nil)) > 0:
+			return refuse(http.StatusConflict, "jobs run on node %q, so it cannot lose cards; first 'allot drain --evict %s'", node.Name, node.Name)
+		}
+		s.state.editRegistry(func(r *store.Registry) { r.Nodes = append(slices.DeleteFunc(r.Nodes, named(node.Name)), node) })
+		s.state.audit(model.Event{Time: t.Now, Topic: model.TopicNode, Node: node.Name, By: c.User, Message: "reported"})
+		t.SetNode(t.Now, node, c.User)
+		return nil
+	})
+}
+
+func (s *Server) removeNode(ctx context.Context, in *NodePath) (*model.Node, error) {
+	c := callerOf(ctx)
+	if err := c.mustBeAdmin("remove a node"); err != nil {
+		return nil, err
+	}
+	node := &model.Node{}
+	return node, s.loop.record(ctx, func(t Turn) error {
+		switch {
+		case !slices.ContainsFunc(s.state.registry.Load().Nodes, named(in.Node)):
+			return refuse(http.StatusNotFound, "no node %q was reported; one that is declared is removed from the configuration", in.Node)
+		case len(jobsOn(t, in.Node, nil)) > 0:
+			return refuse(http.StatusConflict, "jobs run on node %q; first 'allot drain --evict %s'", in.Node, in.Node)
+		}
+		*node = s.state.nodes[in.Node]
+		s.state.editRegistry(func(r *store.Registry) {
+			r.Nodes = slices.DeleteFunc(r.Nodes, named(in.Node))
+			r.Drains = slices.DeleteFunc(r.Drains, func(d wire.Drain) bool { return d.Node == in.Node })
+		})
+		s.state.audit(model.Event{Time: t.Now, Topic: model.TopicNode, Node: in.Node, By: c.User, Message: "report withdrawn"})
+		t.RemoveNode(t.Now, in.Node)
+		return nil
+	})
+}
+
+// jobsOn returns the jobs that run on a node, or on one card of it.
+func jobsOn(t Turn, name model.NodeName, card *int) (jobs []model.JobID) {
+	for _, status := range t.Nodes() {
+		for _, h := range status.Holders {
+			if status.Node.Name == name && h.Job != "" && !h.Reserved && (card == nil || slices.Contains(h.Placement.GPUs, *card)) {
+				jobs = append(jobs, h.Job)
+			}
+		}
+	}
+	slices.Sort(jobs)
+	return slices.Compact(jobs)
+}

@@ -1,0 +1,114 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+// QueuePath is the part of a route that names a queue.
+type QueuePath struct {
+	Queue model.QueuePath `path:"queue" doc:"The queue's path, with %2F for each slash."`
+}
+
+func (s *Server) listQueues(ctx context.Context, _ *struct{}) (*wire.QueueList, error) {
+	list := &wire.QueueList{}
+	return list, s.loop.Read(ctx, func(t Turn) { list.Queues = t.Queues(t.Now) })
+}
+
+func (s *Server) queue(ctx context.Context, path model.QueuePath) (*model.QueueStatus, error) {
+	list, err := s.listQueues(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(list.Queues, func(q model.QueueStatus) bool { return q.Path == path }); i >= 0 {
+		return &list.Queues[i], nil
+	}
+	return nil, refuse(http.StatusNotFound, "there is no queue %q; 'allot queues' lists them", path)
+}
+
+type overrideInput struct {
+	QueuePath
+	body[wire.QueueOverride]
+}
+
+func (s *Server) overrideQueue(ctx context.Context, in *overrideInput) (*model.QueueStatus, error) {
+	c := callerOf(ctx)
+	request, err := in.decode()
+	if err != nil {
+		return nil, err
+	}
+	if reflect.ValueOf(request.Set).IsZero() {
+		return nil, refuse(http.StatusBadRequest, "there is nothing to set; name a setting, such as weight")
+	}
+	if err := s.mayOverride(ctx, in.Queue, request.Set); err != nil {
+		return nil, err
+	}
+	err = s.loop.record(ctx, func(t Turn) error {
+		override := model.Override{Queue: in.Queue, Set: request.Set, By: c.User}
+		if request.For > 0 && request.For != model.Forever {
+			override.Until = t.Now.Add(request.For)
+		}
+		return s.state.Override(t.Now, override)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.queue(ctx, in.Queue)
+}
+
+func (s *Server) resetQueue(ctx context.Context, in *QueuePath) (*model.QueueStatus, error) {
+	if err := s.mayOverride(ctx, in.Queue, model.QueueSettings{}); err != nil {
+		return nil, err
+	}
+	err := s.loop.record(ctx, func(t Turn) error { return s.state.ClearOverrides(t.Now, in.Queue, callerOf(ctx).User) })
+	if err != nil {
+		return nil, err
+	}
+	return s.queue(ctx, in.Queue)
+}
+
+// mayOverride lets a queue's administrator arrange their own share, and take nothing from other queues.
+func (s *Server) mayOverride(ctx context.Context, path model.QueuePath, set model.QueueSettings) error {
+	c := callerOf(ctx)
+	status, err := s.queue(ctx, path)
+	if err != nil || c.Admin {
+		return err
+	}
+	if !c.scope.Rules(path) {
+		return refuse(http.StatusForbidden, "only an administrator of the server or of queue %q may change it, and %s is neither", path, c.User)
+	}
+	for _, o := range status.Overrides {
+		if o.By != c.User && s.authorize(s.accounts.find(string(o.By))).Admin {
+			return refuse(http.StatusForbidden, "%s, an administrator of the server, has overridden queue %q; ask them to change or reset it", o.By, path)
+		}
+	}
+	configured := configuredSettings(s.state.config.Load().Queues, "", path)
+	if (set.Paused != nil && model.Value(configured.Paused, false)) || (set.Draining != nil && model.Value(configured.Draining, false)) {
+		return c.mustBeAdmin("undo a pause or a drain that the configuration sets")
+	}
+	set.Paused, set.Draining, set.Order = nil, nil, ""
+	if c.scope.Rules(path.Parent()) {
+		set.Weight, set.Tier = nil, nil
+	}
+	if !reflect.ValueOf(set).IsZero() {
+		return refuse(http.StatusForbidden, "a queue's administrator may set paused, draining and order, and beneath their own queue "+
+			"also weight and tier; for the rest, ask an administrator of the server")
+	}
+	return nil
+}
+
+func configuredSettings(queues []model.Queue, parent, path model.QueuePath) model.QueueSettings {
+	for i := range queues {
+		if here := parent.Child(queues[i].Name); here == path {
+			return queues[i].QueueSettings
+		} else if here.Contains(path) {
+			return configuredSettings(queues[i].Queues, here, path)
+		}
+	}
+	return model.QueueSettings{}
+}

@@ -1,0 +1,208 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/engine"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/store"
+	"allot.dev/allot/internal/wire"
+)
+
+// Options say how a server runs.
+type Options struct {
+	// Store stays the caller's to close, after Run.
+	Store    *store.Store
+	Backend  Backend
+	Config   model.Config
+	Settings config.Server
+	Engine   engine.Options
+	// Trailing has the back end act before the store commits, for one whose own records are the truth.
+	Trailing bool
+
+	// Dir is the data directory, in which the socket is made.
+	Dir string
+	// Link is one more path at which clients find the socket. It may be empty.
+	Link string
+	// Listen is the TCP address. Empty is DefaultListen, or any free port of loopback if that is taken; "off" is none.
+	Listen string
+	Log    *slog.Logger
+}
+
+// Server is a running scheduler and its API.
+type Server struct {
+	options  Options
+	store    *store.Store
+	backend  Backend
+	log      *slog.Logger
+	loop     *loop
+	state    *state
+	settings atomic.Pointer[settings]
+	started  model.Time
+
+	accounts  *accounts
+	alerts    *alerts
+	watchers  watchers
+	listeners listeners
+	// noticed and reloaded wake the webhook and the retention.
+	noticed, reloaded chan struct{}
+	// backingUp lets one backup run at a time.
+	backingUp sync.Mutex
+}
+
+// New loads the stored state, listens, and opens the back end. The caller must then call Run.
+func New(ctx context.Context, options Options) (*Server, error) {
+	s := &Server{
+		options: options, store: options.Store, backend: options.Backend, log: cmp.Or(options.Log, slog.Default()),
+		started: model.TimeOf(time.Now()), accounts: newAccounts(), alerts: newAlerts(),
+		watchers: watchers{byJob: map[model.JobID]map[chan struct{}]bool{}},
+		noticed:  make(chan struct{}, 1), reloaded: make(chan struct{}, 1),
+		state: &state{launches: newLaunches(), nodes: map[model.NodeName]model.Node{}},
+	}
+	s.loop = newLoop(s.alerts)
+	settings, err := loadSettings(options.Settings)
+	if err != nil {
+		return nil, err
+	}
+	s.settings.Store(settings)
+	stored, err := s.store.Load(ctx, s.state.launches.shareEnv)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.listen(ctx); err != nil {
+		return nil, errors.Join(err, s.listeners.close())
+	}
+	if err := s.restore(ctx, stored); err != nil {
+		return nil, errors.Join(err, s.listeners.close())
+	}
+	s.loop.state = s.state
+	s.loop.journal = &journal{
+		store: s.store, backend: s.backend, state: s.state, alerts: s.alerts, log: s.log, trailing: options.Trailing,
+		open: newGroup(), results: make(chan error, 1), pause: time.NewTimer(0), stored: s.committed,
+	}
+	return s, nil
+}
+
+// restore builds the engine from what was stored and what the back end finds.
+func (s *Server) restore(ctx context.Context, stored store.State) error {
+	facts, before := stored.Facts, slices.Clone(stored.Facts.Jobs)
+	facts.Config = s.options.Config
+	s.state.lastID = stored.LastID
+	s.state.registry.Store(&stored.Registry)
+	if err := s.backend.Open(ctx, s.loop, &facts); err != nil {
+		return err
+	}
+	now := max(model.TimeOf(time.Now()), facts.Memory.Now)
+	s.loop.now = now
+	s.state.config.Store(&facts.Config)
+	facts.Nodes = s.state.restoreNodes(facts.Nodes)
+	facts.Jobs = s.state.restoreJobs(now, before, facts.Jobs, stored.Launches, s.options.Trailing)
+
+	options := s.options.Engine
+	options.Track = true
+	var err error
+	if s.state.Engine, err = engine.New(now, facts, options); err != nil {
+		return errors.Join(err, s.backend.Close())
+	}
+	s.state.audit(model.Event{Time: now, Topic: wire.TopicServer, By: s.accounts.self.User,
+		Message: fmt.Sprintf("started, version %s", wire.Version())})
+	return nil
+}
+
+// restoreJobs reconciles the stored jobs with those that the back end kept, and returns those that have not ended.
+func (s *state) restoreJobs(now model.Time, stored, kept []model.JobRecord, launches map[model.JobID]*wire.Launch, rewrite bool) []model.JobRecord {
+	isKept := make(map[model.JobID]bool, len(kept))
+	for i := range kept {
+		isKept[kept[i].Spec.ID] = true
+	}
+	for _, record := range stored {
+		if !isKept[record.Spec.ID] {
+			const message = "it went away while the server was not running"
+			record.State, record.Since, record.Workers = model.Cancelled, now, nil
+			record.Ending = &model.Ending{State: model.Cancelled, Cause: model.CauseCancel, Message: message}
+			s.audit(model.Event{Time: now, ID: record.Spec.ID, Job: record.Spec.Name, Queue: record.Spec.Queue,
+				User: record.Spec.User, State: model.Cancelled, Cause: model.CauseCancel, Message: message})
+			kept = append(kept, record)
+		}
+	}
+	for i := range kept {
+		if whole := launches[submissionOf(&kept[i].Spec)]; whole != nil {
+			s.launches.hold(&kept[i].Spec, whole)
+		}
+	}
+	for _, record := range kept {
+		if rewrite || record.State.Ended() {
+			s.keep(record, &s.pending.commit)
+		}
+	}
+	return slices.DeleteFunc(kept, func(record model.JobRecord) bool { return record.State.Ended() })
+}
+
+func (s *Server) committed(c *store.Commit) {
+	s.watchers.tell(c)
+	if len(c.Notices) > 0 {
+		nudge(s.noticed)
+	}
+}
+
+// Run schedules and serves until ctx ends. Jobs go on running after it.
+func (s *Server) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// The loop outlasts the requests, so that each that was begun gets its answer.
+	loopCtx, stopLoop := context.WithCancel(context.WithoutCancel(ctx))
+	loopEnded := make(chan error, 1)
+	go func() { loopEnded <- s.loop.run(loopCtx) }()
+	var chores sync.WaitGroup
+	chores.Go(func() { s.sendNotices(ctx) })
+	chores.Go(func() { s.keepRetention(ctx) })
+
+	err := s.serve(ctx)
+	stop()
+	chores.Wait()
+	stopLoop()
+	return errors.Join(err, <-loopEnded, s.backend.Close(), s.listeners.close())
+}
+
+// Reload puts a new configuration in force. After an error the old one stays, and an alert says so.
+func (s *Server) Reload(ctx context.Context, cfg model.Config, server config.Server) error {
+	settings, err := loadSettings(server)
+	if err != nil {
+		return err
+	}
+	if (settings.certificate == nil) != (s.settings.Load().certificate == nil) {
+		return errors.New("server.tls cannot be turned on or off by a reload; restart the server, which leaves jobs running")
+	}
+	err = s.loop.record(ctx, func(t Turn) error {
+		err := t.Configure(t.Now, cfg, s.accounts.self.User)
+		if err == nil {
+			s.settings.Store(settings)
+		}
+		return err
+	})
+	if err == nil {
+		s.alerts.set("config", nil)
+		nudge(s.reloaded)
+	}
+	return err
+}
+
+// ReloadFailed raises an alert that lasts until a reload succeeds.
+func (s *Server) ReloadFailed(cause error) {
+	s.log.Error("the configuration was not reloaded, and the old one stays in force", "cause", cause)
+	s.alerts.set("config", []wire.Alert{{Kind: wire.AlertConfig,
+		Message: fmt.Sprintf("the last reload failed, so the old configuration is in force: %v", cause)}})
+	s.loop.Post(func(t Turn) {
+		s.state.audit(model.Event{Time: t.Now, Topic: model.TopicConfig, By: s.accounts.self.User,
+			Message: "a reload failed, and the old configuration stays in force"})
+	})
+}

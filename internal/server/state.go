@@ -1,0 +1,196 @@
+package server
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"allot.dev/allot/internal/engine"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/store"
+	"allot.dev/allot/internal/wire"
+)
+
+// state is the engine and all else that belongs to the loop's goroutine.
+type state struct {
+	*engine.Engine
+	// dirty says that the engine was changed outside a turn, and must decide before it is read.
+	dirty bool
+
+	launches *launches
+	lastID   uint64
+	// nodes are as the back end or a report gave them, without drains.
+	nodes map[model.NodeName]model.Node
+
+	// These are replaced and never changed, so any goroutine may read them.
+	config   atomic.Pointer[model.Config]
+	registry atomic.Pointer[store.Registry]
+
+	// pending is what this turn stores beside the engine's own changes.
+	pending decision
+}
+
+// decision is all that comes of one turn.
+type decision struct {
+	batch  Batch
+	commit store.Commit
+	// submitted are the jobs whose submitters wait for the commit.
+	submitted []model.JobID
+}
+
+// Configure keeps the configuration for the checks of access.
+func (s *state) Configure(now model.Time, config model.Config, by model.User) error {
+	err := s.Engine.Configure(now, config, by)
+	if err == nil {
+		s.config.Store(&config)
+	}
+	return err
+}
+
+// audit records an event that the engine knows nothing of.
+func (s *state) audit(event model.Event) {
+	s.pending.commit.Events = append(s.pending.commit.Events, event)
+}
+
+func (s *state) editRegistry(edit func(*store.Registry)) {
+	old := s.registry.Load()
+	next := &store.Registry{Tokens: slices.Clone(old.Tokens), Drains: slices.Clone(old.Drains), Nodes: slices.Clone(old.Nodes), Held: slices.Clone(old.Held)}
+	edit(next)
+	s.registry.Store(next)
+	s.pending.commit.Registry = next
+}
+
+// decide has the engine decide, and gathers what must be stored and done.
+func (s *state) decide(now model.Time) decision {
+	plan, changes, d := s.Decide(now), s.Changes(), s.pending
+	s.pending, s.dirty = decision{}, false
+	d.batch = Batch{Actions: plan.Actions, Events: plan.Events, Jobs: make(map[model.JobID]Job, len(changes.Jobs))}
+	d.commit.Queues, d.commit.Memory = changes.Queues, changes.Memory
+	for _, record := range changes.Jobs {
+		d.batch.Jobs[record.Spec.ID] = s.keep(record, &d.commit)
+	}
+	for _, action := range plan.Actions {
+		if _, ok := d.batch.Jobs[action.Worker.Job]; !ok {
+			d.batch.Jobs[action.Worker.Job], _ = s.job(action.Worker.Job)
+		}
+	}
+	for i := range plan.Events {
+		// Who may read an event depends on these, so none about a job goes without them.
+		if e := &plan.Events[i]; e.ID != "" && (e.User == "" || e.Queue == "") {
+			job, ok := d.batch.Jobs[e.ID]
+			if !ok {
+				job, _ = s.job(e.ID)
+			}
+			e.User, e.Queue = job.Spec.User, job.Spec.Queue
+		}
+	}
+	d.commit.Events = append(d.commit.Events, plan.Events...)
+	return d
+}
+
+// keep adds a record to a commit, and lets go of the launch when its last job has ended.
+func (s *state) keep(record model.JobRecord, commit *store.Commit) Job {
+	launch := s.launches.of(&record.Spec)
+	if launch == nil {
+		commit.Jobs = append(commit.Jobs, store.Job{JobRecord: record})
+		return Job{JobRecord: record}
+	}
+	commit.Jobs = append(commit.Jobs, store.Job{JobRecord: record, Launch: launch.summary})
+	if !record.State.Ended() {
+		return Job{record, launch.whole}
+	}
+	if last := s.launches.release(&record.Spec); last {
+		id := submissionOf(&record.Spec)
+		commit.Spent = append(commit.Spent, id)
+		if launch.whole.Notify && record.State != model.Rejected {
+			commit.Notices = append(commit.Notices, store.Notice{ID: id, At: record.Since})
+		}
+	}
+	return Job{record, launch.summary}
+}
+
+// job returns a job that has not ended.
+func (s *state) job(id model.JobID) (Job, bool) {
+	record, ok := s.Job(id)
+	job := Job{JobRecord: record}
+	if launch := s.launches.of(&record.Spec); launch != nil {
+		job.Launch = launch.whole
+	}
+	return job, ok
+}
+
+// launches holds how to run the jobs that came through the API and have not ended.
+type launches struct {
+	bySubmission map[model.JobID]*launch
+	jobs         int
+	jobsOf       map[model.User]int
+	// lastEnv lets a user's jobs share one environment in memory, as they mostly can.
+	lastEnv map[uint32][]string
+}
+
+// launch is shared by the jobs of an array.
+type launch struct {
+	whole, summary *wire.Launch
+	jobs           int
+}
+
+func newLaunches() *launches {
+	return &launches{bySubmission: map[model.JobID]*launch{}, jobsOf: map[model.User]int{}, lastEnv: map[uint32][]string{}}
+}
+
+// submissionOf returns the id that the job's submitter was given.
+func submissionOf(spec *model.JobSpec) model.JobID {
+	if spec.Array != nil {
+		return spec.Array.ID
+	}
+	return spec.ID
+}
+
+func (l *launches) of(spec *model.JobSpec) *launch { return l.bySubmission[submissionOf(spec)] }
+
+func (l *launches) shareEnv(whole *wire.Launch) {
+	if last := l.lastEnv[whole.Account.UID]; slices.Equal(last, whole.Env) {
+		whole.Env = last
+	}
+	l.lastEnv[whole.Account.UID] = whole.Env
+}
+
+func (l *launches) hold(spec *model.JobSpec, whole *wire.Launch) {
+	held := l.of(spec)
+	if held == nil {
+		held = &launch{whole: whole, summary: summarize(whole)}
+		l.bySubmission[submissionOf(spec)] = held
+	}
+	held.jobs++
+	l.jobs++
+	l.jobsOf[spec.User]++
+}
+
+func (l *launches) release(spec *model.JobSpec) (last bool) {
+	held := l.of(spec)
+	held.jobs--
+	l.jobs--
+	if l.jobsOf[spec.User]--; l.jobsOf[spec.User] == 0 {
+		delete(l.jobsOf, spec.User)
+		delete(l.lastEnv, held.whole.Account.UID)
+	}
+	if held.jobs == 0 {
+		delete(l.bySubmission, submissionOf(spec))
+	}
+	return held.jobs == 0
+}
+
+// summarize returns what is kept of a launch for as long as the history.
+func summarize(whole *wire.Launch) *wire.Launch {
+	summary := *whole
+	summary.Env, summary.Script, summary.Command = nil, "", nil
+	room := 2000
+	for _, word := range whole.Command {
+		if len(word) >= room {
+			summary.Command = append(summary.Command, strings.ToValidUTF8(word[:room], "")+"...")
+			break
+		}
+		summary.Command, room = append(summary.Command, word), room-len(word)-1
+	}
+	return &summary
+}

@@ -1,0 +1,293 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+const (
+	// MaxDependencies bounds the jobs of a submission times the jobs that each comes after.
+	MaxDependencies = 100_000
+	// defaultPath is the PATH of a job that brings no environment.
+	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+)
+
+// errStale says that a dependency ended between its look-up in the store and the turn.
+var errStale = errors.New("the jobs that it comes after keep changing")
+
+type submitInput struct {
+	wire.SubmitQuery
+	body[wire.Submission]
+}
+
+// submission is one request on its way into the engine.
+type submission struct {
+	caller *caller
+	spec   model.JobSpec
+	array  config.Array
+	launch *wire.Launch
+	notes  []string
+}
+
+func (u *submission) size() int { return max(len(u.array.Indexes), 1) }
+
+func (s *Server) submit(ctx context.Context, in *submitInput) (*wire.Receipt, error) {
+	request, err := parseSubmission(in.RawBody)
+	if err != nil {
+		return nil, err
+	}
+	u, err := s.prepare(callerOf(ctx), request)
+	if err != nil {
+		return nil, err
+	}
+	receipt := &wire.Receipt{Jobs: u.size(), Notes: u.notes}
+	// Each answer waits for a commit, so the next look-up sees what made the last one stale.
+	for range 100 {
+		if u.spec.After, err = s.dependencies(ctx, request.After, u.size()); err != nil {
+			return nil, err
+		}
+		if err = s.loop.Do(ctx, func(t Turn) error { return s.enter(t, u, in.DryRun, receipt) }); !errors.Is(err, errStale) {
+			break
+		}
+	}
+	if unrecorded, ok := errors.AsType[*unrecordedError](err); ok {
+		return nil, storageError("the job was not submitted", unrecorded.cause)
+	} else if err != nil {
+		return nil, err
+	}
+	receipt.Spec.UserGroups = nil
+	if in.Explain && !in.DryRun {
+		// The job is in, so nothing may turn the answer into a failure.
+		_ = s.loop.Read(context.WithoutCancel(ctx), func(t Turn) {
+			if explanation, ok := t.Brief(receipt.Spec.ID); ok {
+				explanation.Reason, explanation.LastEviction = u.caller.reasonFor(t, t.Reason(receipt.Spec.ID)), nil
+				receipt.Explanation = &explanation
+			}
+		})
+	}
+	return receipt, nil
+}
+
+// parseSubmission reads the launch apart: it is most of the bytes, and none of the configuration's schema.
+func parseSubmission(data []byte) (request wire.Submission, err error) {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(data, &fields) == nil && fields["launch"] != nil {
+		decoder := json.NewDecoder(bytes.NewReader(fields["launch"]))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&request.Launch); err != nil {
+			return request, refuse(http.StatusBadRequest, "launch: %s", strings.TrimPrefix(err.Error(), "json: "))
+		}
+		delete(fields, "launch")
+		if data, err = json.Marshal(fields); err != nil {
+			return request, err
+		}
+	}
+	return request, config.Decode(data, &request.Job)
+}
+
+// prepare does all the checking that needs neither the engine nor the store.
+func (s *Server) prepare(c *caller, request wire.Submission) (*submission, error) {
+	launcher, ok := s.backend.(Launcher)
+	switch {
+	case !ok:
+		return nil, unsupported("take jobs through its API")
+	case request.User != "" && request.User != c.User:
+		return nil, refuse(http.StatusForbidden, "a job belongs to whoever submits it, and you are %s; leave user out", c.User)
+	case c.Account == nil:
+		return nil, refuse(http.StatusForbidden, "this machine has no user %q to run the job as", c.User)
+	}
+	if err := s.store.Room(); err != nil {
+		return nil, storageError("the job was not submitted", err)
+	}
+	u := &submission{caller: c, launch: &request.Launch}
+	var err error
+	if u.spec, err = request.Spec(false); err != nil {
+		return nil, err
+	}
+	if request.Array != "" {
+		if u.array, err = config.ParseArray(request.Array); err != nil {
+			return nil, refuse(http.StatusBadRequest, "%v", err)
+		}
+	}
+	u.spec.User, u.spec.UserGroups = c.User, c.Groups
+	if err := checkLaunch(u.launch); err != nil {
+		return nil, err
+	}
+	if u.launch.Notify && s.settings.Load().Webhook == "" {
+		return nil, refuse(http.StatusUnprocessableEntity, "this server has no webhook to notify; ask an administrator to set server.webhook")
+	}
+	u.fillIn()
+	notes, err := launcher.Admit(c.Caller, u.spec, u.launch)
+	if err != nil {
+		return nil, refuse(http.StatusUnprocessableEntity, "%v", err)
+	}
+	u.notes = append(u.notes, notes...)
+	return u, nil
+}
+
+func checkLaunch(l *wire.Launch) error {
+	bad := func(format string, args ...any) error { return refuse(http.StatusBadRequest, format, args...) }
+	hasNUL := func(text string) bool { return strings.ContainsRune(text, 0) }
+	switch {
+	case slices.ContainsFunc(slices.Concat(l.Command, l.Env, []string{l.Dir, l.Image, l.Stdout, l.Stderr}), hasNUL):
+		return bad("a command, a path or a variable cannot hold a NUL character")
+	case slices.ContainsFunc(l.Env, func(pair string) bool { return strings.IndexByte(pair, '=') < 1 }):
+		return bad("each entry of env is NAME=value")
+	case l.Script == "" && len(l.Command) > 0 && l.Command[0] == "":
+		return bad("the command's first word is empty; name a program")
+	case l.Script != "" && !strings.HasPrefix(l.Script, "#!"):
+		return bad("a script begins with its interpreter, such as #!/bin/bash")
+	case l.Dir != "" && !filepath.IsAbs(l.Dir):
+		return bad("dir %q is not an absolute path", l.Dir)
+	case l.Signal != "" && !slices.Contains(wire.Signals, l.Signal):
+		return bad("signal %q cannot be a notice; write one of %v", l.Signal, wire.Signals)
+	case model.Value(l.Umask, 0)&^0o777 != 0:
+		return bad("umask is %d; write 0 to 511", *l.Umask)
+	}
+	return nil
+}
+
+// fillIn gives the submission what it leaves out.
+func (u *submission) fillIn() {
+	l, account := u.launch, u.caller.Account
+	l.Account, l.Dir = *account, cmp.Or(l.Dir, account.Home, "/")
+	if len(l.Env) == 0 {
+		user := string(u.caller.User)
+		l.Env = []string{"PATH=" + defaultPath, "HOME=" + cmp.Or(account.Home, "/"), "USER=" + user, "LOGNAME=" + user}
+	}
+	name := "script"
+	if l.Script == "" && len(l.Command) == 0 {
+		l.Command, name = []string{"sleep", "2147483647"}, "hold"
+		u.notes = append(u.notes, "the job has no command, so it only holds its room until it is cancelled or reaches its time limit")
+	} else if l.Script == "" {
+		name = filepath.Base(l.Command[0])
+	}
+	name = strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return '_'
+	}, name)
+	u.spec.Name = cmp.Or(u.spec.Name, strings.ToValidUTF8(name[:min(len(name), 64)], ""))
+}
+
+// dependencies turns ids and names, of jobs and of arrays, into jobs and how they have ended.
+func (s *Server) dependencies(ctx context.Context, refs []string, dependents int) (after []model.Dependency, err error) {
+	add := func(id model.JobID, state model.State) {
+		if !state.Ended() {
+			state = ""
+		}
+		after = append(after, model.Dependency{Job: id, Ended: state})
+	}
+	for _, ref := range refs {
+		found, err := s.find(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		if len(found.members) == 0 {
+			add(found.id, found.job.State)
+		}
+		for _, m := range found.members {
+			add(m.ID, m.State)
+		}
+		if len(after)*dependents > MaxDependencies {
+			return nil, refuse(http.StatusUnprocessableEntity, "%d jobs that each come after %d are more than %d links; "+
+				"put one small job between the two", dependents, len(after), MaxDependencies)
+		}
+	}
+	slices.SortStableFunc(after, func(a, b model.Dependency) int { return cmp.Compare(a.Job, b.Job) })
+	return slices.CompactFunc(after, func(a, b model.Dependency) bool { return a.Job == b.Job }), nil
+}
+
+// enter submits all the jobs of a submission, or none. It runs on the loop.
+func (s *Server) enter(t Turn, u *submission, dryRun bool, receipt *wire.Receipt) error {
+	if err := s.hasRoomFor(u); err != nil {
+		return err
+	}
+	for _, d := range u.spec.After {
+		if _, live := t.Job(d.Job); !live && d.Ended == "" {
+			return errStale
+		}
+	}
+	id := model.JobID(strconv.FormatUint(s.state.lastID+1, 10))
+	u.spec.ID, u.spec.ByAdmin = id, u.caller.scope.Rules(u.spec.Queue)
+	if u.spec.Queue == "" && len(u.caller.scope.Queues) > 0 {
+		checked, _ := t.Check(t.Now, u.spec)
+		u.spec.Queue, u.spec.ByAdmin = checked.Queue, u.caller.scope.Rules(checked.Queue)
+	}
+	if dryRun {
+		checked, reason := t.Check(t.Now, u.spec)
+		if receipt.Spec, receipt.Spec.ID = checked, ""; reason != nil {
+			return refusal(u.caller.reasonFor(t, reason))
+		}
+		return nil
+	}
+
+	s.state.lastID++
+	s.state.launches.shareEnv(u.launch)
+	pending := &s.state.pending
+	if pending.commit.Launches == nil {
+		pending.commit.Launches = map[model.JobID]*wire.Launch{}
+	}
+	pending.commit.LastID, pending.commit.Launches[id] = s.state.lastID, u.launch
+	entered := make([]model.JobID, 0, u.size())
+	for i := range u.size() {
+		spec := u.member(i)
+		s.state.launches.hold(&spec, u.launch)
+		if reason := t.Submit(t.Now, spec); reason != nil {
+			for _, earlier := range entered {
+				s.state.withdraw(t.Now, earlier, "another job of its array was rejected")
+			}
+			failure := refusal(u.caller.reasonFor(t, reason))
+			failure.ID = spec.ID
+			return failure
+		}
+		entered = append(entered, spec.ID)
+	}
+	pending.submitted = append(pending.submitted, entered...)
+	receipt.ID, receipt.Spec = id, u.member(0)
+	if first, ok := t.Job(entered[0]); ok {
+		receipt.Spec = first.Spec
+	}
+	return nil
+}
+
+// member returns the i-th job of the submission.
+func (u *submission) member(i int) model.JobSpec {
+	spec := u.spec
+	spec.After = slices.Clone(spec.After)
+	if len(u.array.Indexes) > 0 {
+		spec.Array = &model.ArraySlot{ID: spec.ID, Index: u.array.Indexes[i], Limit: u.array.Limit}
+		spec.ID += model.JobID("_" + strconv.Itoa(spec.Array.Index))
+	}
+	return spec
+}
+
+func (s *Server) hasRoomFor(u *submission) error {
+	if failure := s.loop.journal.failure; failure != nil {
+		return storageError("the job was not submitted", failure)
+	}
+	limits, held := s.settings.Load(), s.state.launches
+	if own := held.jobsOf[u.spec.User]; own+u.size() > *limits.MaxJobsPerUser {
+		return refuse(http.StatusTooManyRequests, "you have %d unfinished jobs, and %d more would pass the limit of %d (server.maxJobsPerUser); "+
+			"submit when some have ended", own, u.size(), *limits.MaxJobsPerUser)
+	}
+	if held.jobs+u.size() > *limits.MaxJobs {
+		return refuse(http.StatusTooManyRequests, "the server has %d unfinished jobs, and %d more would pass its limit of %d (server.maxJobs); "+
+			"submit when some have ended", held.jobs, u.size(), *limits.MaxJobs)
+	}
+	return nil
+}
