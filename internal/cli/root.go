@@ -17,9 +17,10 @@ import (
 // Exit codes. wait, run and attach exit with the job's status instead.
 const (
 	exitOK       = 0
-	exitFailed   = 1 // It was refused or did not work out.
-	exitBadInput = 2 // A flag, an argument or a file is wrong.
-	exitNoServer = 3 // The server cannot be reached.
+	exitFailed   = 1   // It was refused or did not work out.
+	exitBadInput = 2   // A flag, an argument or a file is wrong.
+	exitNoServer = 3   // The server cannot be reached.
+	exitTimeout  = 124 // wait --timeout ran out, as with timeout(1).
 )
 
 // exitError is an error with its own exit code. Without a cause it prints nothing.
@@ -56,6 +57,8 @@ const (
 	groupOffline = "offline"
 )
 
+func init() { cobra.EnableCommandSorting = false }
+
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "allot",
@@ -70,9 +73,13 @@ func newRoot() *cobra.Command {
 		&cobra.Group{ID: groupOffline, Title: "Without a server:"},
 	)
 	root.AddCommand(
-		newSimCommand(),
-		newCheckCommand(),
-		newVersionCommand(),
+		newSubmitCommand(), newRunCommand(), newAttachCommand(), newWaitCommand(), newLogsCommand(),
+		newCancelCommand(), newSuspendCommand(), newResumeCommand(), newChangeCommand(),
+		newJobsCommand(), newWhyCommand(), newQueuesCommand(), newNodesCommand(), newTopCommand(),
+		newAlertsCommand(), newAuditCommand(), newStatusCommand(),
+		newServeCommand(), newQueueCommand(), newDrainCommand(), newUndrainCommand(), newNodeCommand(),
+		newTokenCommand(), newBackupCommand(),
+		newDemoCommand(), newSimCommand(), newCheckCommand(), newVersionCommand(),
 	)
 	return root
 }

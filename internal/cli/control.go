@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"allot.dev/allot/internal/client"
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+func newWaitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "wait JOB...",
+		Short: "Wait for jobs to end, and exit with their status",
+		Long: `Wait until jobs or arrays have ended. The status is 0 if all succeeded. Otherwise it is that of
+the first that did not, or 1 if that one has none. It waits through a restart of the server.`,
+		Example: `  allot wait 42 && echo done
+  allot wait --timeout 2h $(allot submit --array 0-9 -- ./part.sh)`,
+		GroupID:           groupJobs,
+		Args:              needs("a job's id", -1),
+		ValidArgsFunction: completeJobs,
+	}
+	timeout := model.Forever
+	cmd.Flags().Var(durationValue(&timeout), "timeout", "give up after this long, with status 124")
+	output := outputFlag(cmd)
+	return remote(cmd, func(s *session, args []string) error {
+		ctx, cancel := context.WithTimeout(s.ctx, timeout.Std())
+		defer cancel()
+		// Names are settled first, and a server that is not there at all is not waited for.
+		for i, ref := range args {
+			job, err := s.Job(s.ctx, model.JobID(ref))
+			if err != nil {
+				return err
+			}
+			args[i] = string(job.ID)
+		}
+		err := s.with(ctx).wait(args, *output)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return &exitError{exitTimeout, fmt.Errorf("gave up waiting after %s; the job goes on", timeout)}
+		}
+		return err
+	})
+}
+
+func (s *session) wait(ids []string, output format) error {
+	var ended []*wire.Job
+	status := exitOK
+	for _, id := range ids {
+		var job *wire.Job
+		if err := s.persist(func() (err error) { job, err = s.Wait(s.ctx, model.JobID(id)); return err }); err != nil {
+			return err
+		}
+		if job.Members != nil && job.State != model.Succeeded {
+			s.say("array %s: %s", job.ID, job.Outcome())
+		} else if job.State != model.Succeeded {
+			s.say("job %s %s", job.ID, joined(": ", job.Outcome(), endNote(job)))
+		}
+		ended, status = append(ended, job), cmp.Or(status, job.Status())
+	}
+	if output == formatJSON {
+		if err := printJSON(s.out, ended); err != nil {
+			return err
+		}
+	}
+	return exitWith(status)
+}
+
+// endNote is what there is to say of a job's end beyond its outcome.
+func endNote(job *wire.Job) string {
+	if job.Reason != nil {
+		return job.Reason.Error()
+	}
+	return job.Message
+}
+
+type jobAction func(c *client.Client, ctx context.Context, id model.JobID) (*wire.Changed, error)
+
+// onJobs makes cmd act on each job that it is given, whatever becomes of the others.
+func onJobs(cmd *cobra.Command, done string, act jobAction) *cobra.Command {
+	cmd.GroupID, cmd.Args, cmd.ValidArgsFunction = groupJobs, needs("a job's id", -1), completeJobs
+	return remote(cmd, func(s *session, args []string) (failures error) {
+		for _, id := range args {
+			changed, err := act(s.Client, s.ctx, model.JobID(id))
+			switch {
+			case client.Passing(err):
+				return errors.Join(failures, err)
+			case err != nil:
+				failures = errors.Join(failures, err)
+			case changed.Jobs == 1 && changed.Refused == 0:
+				s.say("%s job %s", done, changed.ID)
+			default:
+				s.say("%s %s of array %s", done, counted(changed.Jobs, "job"), changed.ID)
+			}
+			if err == nil && changed.Refused > 0 {
+				s.say("note: %s stayed as before: %s", counted(changed.Refused, "job"), changed.Cause)
+			}
+		}
+		return failures
+	})
+}
+
+func newCancelCommand() *cobra.Command {
+	return onJobs(&cobra.Command{
+		Use:     "cancel JOB...",
+		Short:   "Stop jobs or arrays for good",
+		Long:    "Stop jobs or arrays for good. One that runs gets its notice, and is killed after its grace.",
+		Example: "  allot cancel 42\n  allot cancel 43_7 44",
+	}, "cancelled", (*client.Client).Cancel)
+}
+
+func newSuspendCommand() *cobra.Command {
+	return onJobs(&cobra.Command{
+		Use:     "suspend JOB...",
+		Short:   "Stop jobs with notice, and hold them until resumed",
+		Example: "  allot suspend 42",
+	}, "suspended", (*client.Client).Suspend)
+}
+
+func newResumeCommand() *cobra.Command {
+	return onJobs(&cobra.Command{
+		Use:     "resume JOB...",
+		Short:   "Let suspended jobs start again",
+		Example: "  allot resume 42",
+	}, "resumed", (*client.Client).Resume)
+}
+
+func newChangeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "change JOB...",
+		Short:   "Change a waiting job's priority or queue, or any job's time limit",
+		Example: "  allot change 42 --priority low\n  allot change 42 -q research/vision\n  allot change 42 --time-limit 12h",
+	}
+	var job config.Job
+	fieldFlags(cmd, slices.DeleteFunc(config.JobFields(), func(f config.Field) bool {
+		return f.Key != "priority" && f.Key != "queue" && f.Key != "timeLimit"
+	}), job.Set)
+	cmd.MarkFlagsOneRequired("priority", "queue", "time-limit")
+	return onJobs(cmd, "changed", func(c *client.Client, ctx context.Context, id model.JobID) (*wire.Changed, error) {
+		change := wire.JobChange{Priority: job.Priority, TimeLimit: job.TimeLimit}
+		if job.Queue != "" {
+			change.Queue = &job.Queue
+		}
+		return c.Change(ctx, id, change)
+	})
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+func newDrainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drain [NODE]",
+		Short: "Take a node or a card out of service",
+		Long: `Start nothing more on a node, or on some of its cards. What runs there goes on, unless --evict
+is given. A drain outlasts restarts. The node may be left out where there is only one.`,
+		Example: "  allot drain --gpu 3 --reason 'fan fails'\n  allot drain a100-0 --evict",
+	}
+	var request wire.DrainRequest
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "why, for 'allot nodes' and the audit log")
+	cmd.Flags().BoolVar(&request.Evict, "evict", false, "stop the jobs there with notice, and queue them again")
+	return onHardware(cmd, "takes no new jobs", func(s *session, node model.NodeName, card *int) (*wire.Drain, error) {
+		request.Card = card
+		return s.Drain(s.ctx, node, request)
+	})
+}
+
+func newUndrainCommand() *cobra.Command {
+	return onHardware(&cobra.Command{
+		Use:     "undrain [NODE]",
+		Short:   "Put a node or a card back in service",
+		Long:    "Put some cards, or a node with all its cards, back in service. It also clears the fault of a card that was taken out.",
+		Example: "  allot undrain --gpu 3\n  allot undrain a100-0",
+	}, "is no longer drained", func(s *session, node model.NodeName, card *int) (*wire.Drain, error) {
+		return s.Undrain(s.ctx, node, wire.DrainRequest{Card: card})
+	})
+}
+
+func onHardware(cmd *cobra.Command, outcome string, act func(*session, model.NodeName, *int) (*wire.Drain, error)) *cobra.Command {
+	cmd.GroupID, cmd.Args, cmd.ValidArgsFunction = groupAdmin, cobra.MaximumNArgs(1), completeNodes
+	cards := cmd.Flags().IntSlice("gpu", nil, "only these cards, by their index in 'allot nodes'")
+	return remote(cmd, func(s *session, args []string) error {
+		if len(args) == 0 {
+			list, err := s.Nodes(s.ctx)
+			if err != nil {
+				return err
+			}
+			if len(list.Nodes) != 1 {
+				return badInput(fmt.Errorf("there are %d nodes; name one", len(list.Nodes)))
+			}
+			args = []string{string(list.Nodes[0].Node.Name)}
+		}
+		node := model.NodeName(args[0])
+		if len(*cards) == 0 {
+			_, err := act(s, node, nil)
+			if err == nil {
+				s.say("node %s %s", node, outcome)
+			}
+			return err
+		}
+		var failures error
+		for _, card := range *cards {
+			_, err := act(s, node, &card)
+			if failures = errors.Join(failures, err); err == nil {
+				s.say("card %d of %s %s", card, node, outcome)
+			}
+		}
+		return failures
+	})
+}
+
+func newNodeCommand() *cobra.Command {
+	report := remote(&cobra.Command{
+		Use:   "report FILE",
+		Short: "Add or replace a node from a report in JSON or YAML",
+		Long: `Add or replace a node from a report with nodeId and allocatable, or - for stdin. It is stored.
+Like a declared node, its jobs run on the server's machine.`,
+		Example: "  allot node report gpu-node-03.json",
+		Args:    needs("a file", 1),
+	}, func(s *session, args []string) error {
+		data, err := readInput(s.in, args[0])
+		if err != nil {
+			return badInput(err)
+		}
+		node, err := s.ReportNode(s.ctx, data)
+		if err == nil {
+			s.say("node %s has %s; its jobs run on the server's machine", node.Name, counted(len(node.Cards), "card"))
+		}
+		return err
+	})
+	remove := remote(&cobra.Command{
+		Use:               "remove NODE",
+		Short:             "Remove a node that was reported",
+		Example:           "  allot node remove gpu-node-03",
+		Args:              needs("a node", 1),
+		ValidArgsFunction: completeNodes,
+	}, func(s *session, args []string) error {
+		node, err := s.RemoveNode(s.ctx, model.NodeName(args[0]))
+		if err == nil {
+			s.say("removed node %s", node.Name)
+		}
+		return err
+	})
+	return parent("node", "Add and remove nodes by their reports", report, remove)
+}

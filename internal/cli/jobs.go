@@ -1,0 +1,197 @@
+package cli
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+const (
+	everything = math.MaxInt
+	// Without --all a list has at most this many jobs that have not ended, and as many that have.
+	usualJobs = 1000
+	// A table is for reading, so it shows few of the ended.
+	usualEndedRows = 20
+)
+
+func newJobsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "jobs [JOB...]",
+		Short: "List jobs",
+		Long: fmt.Sprintf(`List the jobs that you may see: up to %d that have not ended, and the latest that have
+(%d in a table, %[1]d in JSON). With an array's id, list its jobs.`, usualJobs, usualEndedRows),
+		Example: `  allot jobs
+  allot jobs -q research --state pending
+  allot jobs --all --user ada -o json`,
+		GroupID:           groupCluster,
+		ValidArgsFunction: completeJobs,
+	}
+	var query wire.JobQuery
+	queueFlag(cmd, &query.Queue, "only this queue and those beneath it")
+	cmd.Flags().StringVarP(&query.User, "user", "u", "", "only this user's jobs")
+	cmd.Flags().StringVar(&query.Name, "name", "", "only jobs of this name")
+	cmd.Flags().Var(parsedValue{"list", func(text string) (err error) {
+		query.States, err = appendStates(query.States, text)
+		return err
+	}}, "state", "only these states; running and active stand for several")
+	completeFlag(cmd, "state", "active", "running", "pending", "succeeded", "failed", "cancelled", "rejected")
+	all := cmd.Flags().BoolP("all", "a", false, "list the whole history")
+	output := outputFlag(cmd)
+	return remote(cmd, func(s *session, args []string) error {
+		active, ended := usualJobs, usualJobs
+		if *all || len(args) > 0 {
+			active, ended = everything, everything
+		} else if *output == formatTable {
+			ended = usualEndedRows
+		}
+		jobs, more, err := s.namedJobs(args, query, active, ended)
+		if err != nil {
+			return err
+		}
+		if *output == formatJSON {
+			err = printJSON(s.out, jobs)
+		} else {
+			err = jobTable(jobs, len(args) == 0 && !*all).print(s.out)
+		}
+		if more {
+			s.say("there are more; --all lists them")
+		}
+		return err
+	})
+}
+
+func appendStates(states []string, text string) ([]string, error) {
+	for word := range strings.SplitSeq(strings.ToLower(text), ",") {
+		before := len(states)
+		for _, state := range wire.States {
+			if strings.EqualFold(string(state), word) || (word == "running" && state.Running()) || (word == "active" && !state.Ended()) {
+				states = append(states, string(state))
+			}
+		}
+		if len(states) == before {
+			return nil, fmt.Errorf("%q is not a state; write running, active or one of %v", word, wire.States)
+		}
+	}
+	return states, nil
+}
+
+// namedJobs is listJobs, kept to some jobs and arrays if any are named.
+func (s *session) namedJobs(refs []string, query wire.JobQuery, active, ended int) (jobs []wire.Job, more bool, err error) {
+	if len(refs) == 0 {
+		return s.listJobs(query, active, ended)
+	}
+	jobs = []wire.Job{}
+	for _, ref := range refs {
+		job, err := s.Job(s.ctx, model.JobID(ref))
+		if err != nil {
+			return nil, false, err
+		}
+		found := []wire.Job{*job}
+		if query.Array = string(job.ID); job.Members != nil {
+			if found, _, err = s.listJobs(query, active, ended); err != nil {
+				return nil, false, err
+			}
+		}
+		jobs = append(jobs, found...)
+	}
+	return jobs, false, nil
+}
+
+// listJobs returns at most so many jobs that have not ended and so many that have, in order of submission.
+func (s *session) listJobs(query wire.JobQuery, active, ended int) (jobs []wire.Job, more bool, err error) {
+	jobs = []wire.Job{}
+	places := map[model.JobID]int{}
+	// The ended come second, so that a job that ends meanwhile is seen twice and not never.
+	for part, wanted := range []int{active, ended} {
+		for query.Ended, query.Cursor = part == 1, ""; wanted > 0; {
+			query.Limit = min(wanted, wire.MaxPage)
+			page, err := s.Jobs(s.ctx, query)
+			if err != nil {
+				return nil, false, err
+			}
+			for _, job := range page.Jobs {
+				if place, seen := places[job.ID]; !seen {
+					places[job.ID], jobs = len(jobs), append(jobs, job)
+				} else if job.Submitted == jobs[place].Submitted {
+					jobs[place] = job
+				}
+			}
+			if query.Cursor, wanted = page.Next, wanted-len(page.Jobs); page.Next == "" {
+				break
+			}
+		}
+		more = more || query.Cursor != ""
+	}
+	slices.SortStableFunc(jobs, bySubmission)
+	return jobs, more, nil
+}
+
+func bySubmission(a, b wire.Job) int {
+	switch {
+	case a.Submitted != b.Submitted:
+		return int(a.Submitted - b.Submitted)
+	case len(a.ID) != len(b.ID):
+		return len(a.ID) - len(b.ID)
+	}
+	return strings.Compare(string(a.ID), string(b.ID))
+}
+
+// jobTable makes a row for each job. With fold, the waiting jobs of an array share one.
+func jobTable(jobs []wire.Job, fold bool) *table {
+	t := newTable("ID", "NAME", "USER", "QUEUE", "STATE", ">GPU", ">TIME", "NOTE")
+	arrayOf := func(job *wire.Job) model.JobID {
+		if fold && job.State == model.Pending && job.Spec.Array != nil {
+			return job.Spec.Array.ID
+		}
+		return ""
+	}
+	waiting, shown := map[model.JobID]int{}, map[model.JobID]bool{}
+	for i := range jobs {
+		waiting[arrayOf(&jobs[i])]++
+	}
+	for i := range jobs {
+		job, array := &jobs[i], arrayOf(&jobs[i])
+		id, note := string(job.ID), jobNote(job)
+		if array != "" && waiting[array] > 1 {
+			if shown[array] {
+				continue
+			}
+			shown[array], id, note = true, string(array)+"_*", joined("; ", counted(waiting[array], "job"), note)
+		}
+		t.add(id, job.Name, string(job.User), string(job.Queue), string(job.State), job.GPUs.String(), jobTime(job), note)
+	}
+	return t
+}
+
+// jobTime is how long a job has waited or run.
+func jobTime(job *wire.Job) string {
+	switch {
+	case job.State == model.Pending:
+		return between(job.Since, now())
+	case job.Runs == 0:
+		return ""
+	case job.State.Ended():
+		return between(job.Started, job.Since)
+	}
+	return between(job.Started, now())
+}
+
+func jobNote(job *wire.Job) string {
+	switch {
+	case job.Reason != nil:
+		return job.Reason.Message
+	case job.State == model.Failed:
+		return joined(": ", strings.TrimPrefix(strings.TrimPrefix(job.Outcome(), "failed"), " "), job.Message)
+	case job.State.Ended():
+		return job.Message
+	case job.Cause != "":
+		return fmt.Sprintf("stopping (%s)", job.Cause)
+	}
+	return places(job.Workers)
+}

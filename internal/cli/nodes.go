@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+	"allot.dev/allot/internal/wire"
+)
+
+// mostNodesWithCards is the largest cluster whose cards are listed unasked.
+const mostNodesWithCards = 16
+
+func newNodesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "nodes [NODE...]",
+		Short:             "Show nodes and cards, and the free GPU that waiting jobs cannot use",
+		Example:           "  allot nodes\n  allot nodes a100-0 -o json",
+		GroupID:           groupCluster,
+		ValidArgsFunction: completeNodes,
+	}
+	cards := cmd.Flags().Bool("cards", false, fmt.Sprintf("list each card even with more than %d nodes", mostNodesWithCards))
+	output := outputFlag(cmd)
+	return remote(cmd, func(s *session, args []string) error {
+		list, err := s.Nodes(s.ctx)
+		if err != nil {
+			return err
+		}
+		for _, name := range args {
+			if !slices.ContainsFunc(list.Nodes, func(n model.NodeStatus) bool { return string(n.Node.Name) == name }) {
+				return fmt.Errorf("there is no node %q; 'allot nodes' lists them", name)
+			}
+		}
+		list.Nodes = slices.DeleteFunc(list.Nodes, func(n model.NodeStatus) bool { return len(args) > 0 && !slices.Contains(args, string(n.Node.Name)) })
+		if *output == formatJSON {
+			return printJSON(s.out, list.Nodes)
+		}
+		return printNodes(s.out, list, *cards || len(list.Nodes) <= mostNodesWithCards)
+	})
+}
+
+func printNodes(out io.Writer, list *wire.NodeList, withCards bool) error {
+	nodes := newTable("NODE", "STATE", ">GPU", ">CPU", ">MEMORY", "NOTE")
+	cards := newTable("NODE", ">CARD", "MODEL", ">BOOKED", ">MEMORY", "STATE", "HELD BY")
+	var stranded strings.Builder
+	for i := range list.Nodes {
+		n := &list.Nodes[i]
+		state := "ready"
+		if n.Node.Down {
+			state = "down"
+		} else if n.Node.Cordoned {
+			state = "drained"
+		}
+		nodes.add(string(n.Node.Name), state, usedOf(n, resource.GPU), usedOf(n, resource.CPU), usedOf(n, resource.Memory),
+			joined("; ", drainNote(list.Drains, n.Node.Name, -1), otherResources(n)))
+		for card := range n.Node.Cards {
+			cards.add(cardRow(n, card, drainNote(list.Drains, n.Node.Name, card))...)
+		}
+		for _, s := range n.Stranded {
+			stranded.WriteString(plain(fmt.Sprintf("  %s on %s: %s", gpus(s.GPUs), n.Node.Name, s.Cause)) + "\n")
+		}
+	}
+	if err := nodes.print(out); err != nil {
+		return err
+	}
+	if withCards && len(cards.rows) > 1 {
+		fmt.Fprintln(out)
+		if err := cards.print(out); err != nil {
+			return err
+		}
+	}
+	if stranded.Len() == 0 {
+		return nil
+	}
+	_, err := fmt.Fprintf(out, "\nFree GPU that the waiting jobs cannot use:\n%s", &stranded)
+	return err
+}
+
+func usedOf(n *model.NodeStatus, name resource.Name) string {
+	if _, counts := n.Allocatable[name]; !counts {
+		return ""
+	}
+	return resource.Round(name, n.Used[name]) + "/" + resource.Round(name, n.Allocatable[name])
+}
+
+func otherResources(n *model.NodeStatus) string {
+	var parts []string
+	for _, name := range n.Allocatable.Names() {
+		if !name.InThousandths() && name != resource.Memory && name != resource.GPUMemory {
+			parts = append(parts, string(name)+" "+usedOf(n, name))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// drainNote says who drained a card, or the whole node if card is -1.
+func drainNote(drains []wire.Drain, node model.NodeName, card int) string {
+	for _, d := range drains {
+		if d.Node == node && model.Value(d.Card, -1) == card {
+			return joined(": ", fmt.Sprintf("drained by %s at %s", d.By, clock(d.Since)), d.Reason)
+		}
+	}
+	return ""
+}
+
+func cardRow(n *model.NodeStatus, index int, note string) []string {
+	card := &n.Node.Cards[index]
+	var share, memory resource.Amount
+	var holders []string
+	for _, h := range n.Holders {
+		if !slices.Contains(h.Placement.GPUs, index) {
+			continue
+		}
+		if cards := resource.Amount(len(h.Placement.GPUs)); !h.Reserved {
+			share, memory = share+h.Placement.Resources[resource.GPU]/cards, memory+h.Placement.Resources[resource.GPUMemory]/cards
+		}
+		holders = append(holders, holderText(&h))
+	}
+	state, size := "free", ""
+	if share > 0 || memory > 0 {
+		state = "in use"
+	}
+	if card.Memory > 0 {
+		size = resource.Round(resource.GPUMemory, memory) + "/" + resource.Round(resource.GPUMemory, card.Memory-card.ReservedMemory)
+	}
+	if n.Node.Down {
+		state = "down"
+	}
+	if state = cmp.Or(string(card.Out), state); card.MIG != "" {
+		state += ", MIG"
+	}
+	return []string{string(n.Node.Name), strconv.Itoa(index), card.Model, resource.Round(resource.GPU, share), size, state,
+		joined("; ", append(holders, note)...)}
+}
+
+func holderText(h *model.Holder) string {
+	text := "a job in " + string(h.Queue)
+	if h.Job != "" {
+		text = fmt.Sprintf("job %s (%s) in %s", h.Job, joined(", ", h.Name, string(h.User)), h.Queue)
+	} else if h.Queue == "" {
+		text = cmp.Or(h.Occupant, "something outside Allot")
+	}
+	if h.Placement.MIG != nil {
+		text += " on " + h.Placement.MIG.Profile
+	}
+	if h.Reserved {
+		return "reserved for " + text
+	}
+	return text
+}

@@ -1,0 +1,246 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/convert"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+// requestFlags are the flags that submit and run share.
+type requestFlags struct {
+	cmd      *cobra.Command
+	job      config.Job
+	launch   wire.Launch
+	file     string
+	env      []string
+	cleanEnv bool
+}
+
+func newRequestFlags(cmd *cobra.Command) *requestFlags {
+	r, flags := &requestFlags{cmd: cmd}, cmd.Flags()
+	// All that follows the program is its own.
+	flags.SetInterspersed(false)
+	flags.SortFlags = false
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(cmp.Or(map[string]string{"gpus": "gpu", "cpus": "cpu", "mem": "memory"}[name], name))
+	})
+	fieldFlags(cmd, slices.DeleteFunc(config.JobFields(), func(f config.Field) bool { return f.Key == "user" }), r.job.Set)
+	flags.StringVarP(&r.file, "file", "f", "", "a job request in JSON or YAML, or - for stdin; flags override it")
+	flags.StringVar(&r.launch.Dir, "workdir", "", "the directory to run in (default this one)")
+	flags.StringArrayVarP(&r.env, "env", "e", nil, "set a variable, as NAME=value, or pass yours on, as NAME")
+	flags.BoolVar(&r.cleanEnv, "clean-env", false, "pass on only PATH, HOME, USER, LOGNAME, LANG and TERM of your environment")
+	flags.StringVar(&r.launch.Image, "image", "", "run in this container image, with Podman or Apptainer")
+	flags.Var(parsedValue{"signal", func(text string) (err error) {
+		r.launch.Signal, r.launch.SignalLead, err = wire.ParseSignal(text)
+		return err
+	}}, "signal", "the notice before a stop (default TERM); USR1@5m also sends it 5m before the time limit")
+	flags.StringVar(&r.launch.Stdout, "stdout", "", "write the output to this file, not the log; %j is the id, %x the name, %a the array index")
+	flags.StringVar(&r.launch.Stderr, "stderr", "", "write standard error to this file")
+	flags.BoolVar(&r.launch.Notify, "notify", false, "report the job's end to the server's webhook")
+	completeFlag(cmd, "signal", "TERM", "INT", "USR1", "USR2")
+	return r
+}
+
+// fieldFlags gives a command a flag for each key of the configuration.
+func fieldFlags(cmd *cobra.Command, fields []config.Field, set func(key, text string) error) {
+	for _, field := range fields {
+		value := parsedValue{field.Type, func(text string) error { return set(field.Key, text) }}
+		flag := cmd.Flags().VarPF(value, field.Flag, map[string]string{"queue": "q"}[field.Key], field.Help)
+		switch {
+		case field.Type == "bool":
+			flag.NoOptDefVal = "true"
+		case field.Type == "priority":
+			completeFlag(cmd, field.Flag, "low", "normal", "high", "critical")
+		case field.Key == "queue":
+			_ = cmd.RegisterFlagCompletionFunc(field.Flag, completeQueues) // It fails only for a flag that does not exist.
+		}
+	}
+}
+
+// build makes the submission that the flags, the arguments and this process's surroundings describe.
+func (r *requestFlags) build(s *session, args []string) (request wire.Submission, err error) {
+	if len(args) > 1 && (args[0] == "false" || args[0] == "true") && r.cmd.ArgsLenAtDash() < 0 && strings.HasPrefix(args[1], "-") {
+		return request, fmt.Errorf("%q would be run as the command; join it to its flag, like --preemptible=%[1]s", args[0])
+	}
+	if request, err = r.base(s, args); err != nil {
+		return request, err
+	}
+	// The flags' own forms leave out what was not given, so they lay over the rest field by field.
+	if err := errors.Join(layOver(&request.Job, r.job), layOver(&request.Launch, r.launch)); err != nil {
+		return request, err
+	}
+	if _, err := request.Spec(false); err != nil {
+		return request, err
+	}
+	launch := &request.Launch
+	for _, word := range append(slices.Clone(launch.Command), r.launch.Dir, r.launch.Stdout, r.launch.Stderr) {
+		if !utf8.ValidString(word) {
+			return request, fmt.Errorf("%q is not UTF-8 text, and would not arrive intact; put the command in a script", word)
+		}
+	}
+	if launch.Dir, err = filepath.Abs(launch.Dir); err != nil {
+		return request, fmt.Errorf("the current directory is unknown (%w); name one with --workdir", err)
+	}
+	if info, err := os.Stat(launch.Dir); s.Local() && (err != nil || !info.IsDir()) {
+		return request, fmt.Errorf("the job cannot run in %q, which is not a directory that you can reach; name another with --workdir", launch.Dir)
+	}
+	umask := syscall.Umask(0)
+	syscall.Umask(umask)
+	launch.Umask = &umask
+	launch.Env, err = r.environment(s)
+	return request, err
+}
+
+func layOver[T any](base *T, top T) error {
+	text, err := json.Marshal(top)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, base)
+}
+
+// base returns what a request file or an sbatch script says, with the command.
+func (r *requestFlags) base(s *session, args []string) (request wire.Submission, err error) {
+	script, isBatch := batchScript(args, r.cmd.ArgsLenAtDash() >= 0)
+	if isBatch && r.cmd.ArgsLenAtDash() < 0 {
+		// Flags may follow a script's name. Its own come after --.
+		r.cmd.Flags().SetInterspersed(true)
+		if err := r.cmd.Flags().Parse(args[1:]); err != nil {
+			return request, fmt.Errorf("%w; put the script's own arguments after --", err)
+		}
+		args = append(args[:1:1], r.cmd.Flags().Args()...)
+	}
+	switch {
+	case isBatch && r.file != "":
+		return request, errors.New("give either an sbatch script or --file")
+	case isBatch:
+		request, err = r.readBatch(s, args[0], script)
+		args = args[1:]
+	case r.file != "":
+		var data []byte
+		if data, err = readInput(s.in, r.file); err == nil {
+			request.Job, err = config.ParseJob(data)
+		}
+	case len(args) > 0 && convert.IsBatch(script):
+		s.say("note: after --, %s is run as a command, and its #SBATCH lines are not read", args[0])
+	}
+	request.Launch.Command = args
+	return request, err
+}
+
+// readInput reads a small file, or stdin for "-".
+func readInput(stdin io.Reader, path string) ([]byte, error) {
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		stdin = file
+	}
+	return io.ReadAll(io.LimitReader(stdin, config.MaxRequestBytes+1))
+}
+
+// batchScript reads the first argument if it is a file, and reports whether it is meant as an sbatch script.
+func batchScript(args []string, afterDash bool) (script []byte, isBatch bool) {
+	if len(args) == 0 {
+		return nil, false
+	}
+	if info, err := os.Stat(args[0]); err == nil && info.Mode().IsRegular() && info.Size() <= convert.MaxScriptBytes {
+		script, _ = os.ReadFile(args[0]) // One that cannot be read may still be run.
+	}
+	extension := strings.ToLower(filepath.Ext(args[0]))
+	return script, extension == ".sbatch" || extension == ".slurm" || (!afterDash && convert.IsBatch(script))
+}
+
+func (r *requestFlags) readBatch(s *session, path string, script []byte) (request wire.Submission, err error) {
+	if script == nil {
+		if script, err = readInput(s.in, path); err != nil {
+			return request, err
+		}
+	}
+	batch, err := convert.ReadBatch(path, script, os.Getenv)
+	if err != nil {
+		return request, err
+	}
+	for _, note := range batch.Notes {
+		s.say("%s", note)
+	}
+	batch.Name = cmp.Or(batch.Name, filepath.Base(path))
+	if len(batch.Queues) == 0 {
+		return batch.Submission, nil
+	}
+	// Without a server, as in a dry run, the first is taken on trust.
+	known, unknown := s.Queues(s.ctx)
+	for _, d := range batch.Queues {
+		leaf := model.QueuePath(d.Value)
+		if unknown == nil {
+			leaf = leafNamed(known.Queues, d.Value)
+		}
+		if batch.Queue == "" && r.job.Queue == "" && leaf != "" {
+			batch.Queue = leaf
+		} else if leaf == "" {
+			s.say("%s", d.At.Fault("%s is ignored, as it names no queue", d))
+		} else if leaf != cmp.Or(r.job.Queue, batch.Queue) {
+			s.say("%s", d.At.Fault("%s is ignored", d))
+		}
+	}
+	return batch.Submission, nil
+}
+
+// leafNamed returns the leaf with this path, or the only one with this name.
+func leafNamed(queues []model.QueueStatus, name string) model.QueuePath {
+	var found []model.QueuePath
+	for _, q := range queues {
+		if q.Leaf && string(q.Path) == name {
+			return q.Path
+		} else if q.Leaf && strings.HasSuffix(string(q.Path), "/"+name) {
+			found = append(found, q.Path)
+		}
+	}
+	if len(found) != 1 {
+		return ""
+	}
+	return found[0]
+}
+
+func (r *requestFlags) environment(s *session) ([]string, error) {
+	nameOf := func(pair string) string { name, _, _ := strings.Cut(pair, "="); return name }
+	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		name := nameOf(pair)
+		unwanted := r.cleanEnv && !slices.Contains([]string{"PATH", "HOME", "USER", "LOGNAME", "LANG", "TERM"}, name)
+		// A token is stored only as its hash, and must not reach the database this way.
+		return unwanted || name == "" || name == pair || name == "ALLOT_TOKEN"
+	})
+	for _, pair := range r.env {
+		name := nameOf(pair)
+		if value, isSet := os.LookupEnv(name); name == pair && isSet {
+			pair += "=" + value
+		} else if name == pair || name == "" {
+			return nil, fmt.Errorf("--env %q names no variable that is set; write NAME=value", pair)
+		}
+		env = append(slices.DeleteFunc(env, func(old string) bool { return nameOf(old) == name }), pair)
+	}
+	return slices.DeleteFunc(env, func(pair string) bool {
+		if !utf8.ValidString(pair) {
+			s.say("note: the variable %s is not UTF-8 text, and is left out", nameOf(pair))
+		}
+		return !utf8.ValidString(pair)
+	}), nil
+}

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+func newRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] [-- COMMAND [ARG...]]",
+		Short: "Run a job in the foreground, and exit with its status",
+		Long: `Submit a job, show its output, and exit with its status. An interrupt cancels it.
+
+On a terminal a job of one worker gets a terminal too, and with no command runs your shell.
+Ctrl-\ detaches; so does a lost connection. The job goes on, and 'allot attach' returns to it.`,
+		Example: `  allot run --gpu 1
+  allot run --gpu 0.5 --time-limit 4h -- jupyter lab
+  allot run --gpu 2 -- python train.py > train.log`,
+		GroupID: groupJobs,
+	}
+	flags := newRequestFlags(cmd)
+	terminal := cmd.Flags().BoolP("tty", "t", false, "give the job a terminal and this stdin (default on a terminal)")
+	return remote(cmd, func(s *session, args []string) error {
+		request, err := flags.build(s, args)
+		if err != nil {
+			return badInput(err)
+		}
+		launch := &request.Launch
+		if !cmd.Flags().Changed("tty") {
+			alone := request.Array == "" && len(request.Groups) == 0 && model.Value(request.Workers, 1) == 1
+			*terminal = alone && launch.Stdout == "" && isTerminal(s.in) && isTerminal(s.out)
+		}
+		switch empty := len(launch.Command) == 0 && launch.Script == ""; {
+		case *terminal && request.Array != "":
+			return badInput(errors.New("an array has no one terminal; leave out --tty"))
+		case empty && !*terminal:
+			return badInput(errors.New("there is nothing to run, and no terminal for a shell; try: allot run --gpu 1 -- python train.py"))
+		case empty:
+			launch.Command = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}
+		}
+		if *terminal {
+			launch.Terminal = new(windowSize(s.out))
+		}
+		return s.run(request)
+	})
+}
+
+func (s *session) run(request wire.Submission) error {
+	// An interrupt during the submission is kept until there is a job to cancel.
+	interrupts := make(chan os.Signal, 2)
+	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(interrupts)
+	receipt, err := s.submit(request)
+	if err != nil {
+		return err
+	}
+	ctx, leave := context.WithCancel(s.ctx)
+	defer leave()
+	s = s.with(ctx)
+	go s.cancelOn(interrupts, receipt.ID, leave)
+
+	if request.Launch.Terminal != nil {
+		err = s.attach(receipt.ID)
+	} else {
+		go s.reportEvictions(receipt.ID)
+		if err = s.copyLogs(receipt.ID, wire.LogQuery{Follow: true}, nil); err == nil {
+			err = s.wait([]string{string(receipt.ID)}, formatTable)
+		}
+	}
+	if errors.Is(err, context.Canceled) {
+		return fmt.Errorf("left job %s before it had stopped; see 'allot why %[1]s'", receipt.ID)
+	}
+	return err
+}
+
+// cancelOn cancels a job at the first interrupt, and stops waiting for it at the second.
+func (s *session) cancelOn(interrupts <-chan os.Signal, id model.JobID, leave func()) {
+	for first := true; ; first = false {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-interrupts:
+		}
+		if !first {
+			leave()
+			return
+		}
+		s.say("cancelling job %s; interrupt again to stop waiting for it", id)
+		go func() {
+			// Whatever comes of it shows in how the job ends.
+			_ = s.persist(func() error { _, err := s.Cancel(s.ctx, id); return err })
+		}()
+	}
+}
+
+// reportEvictions says why the output pauses. It ends with the session.
+func (s *session) reportEvictions(id model.JobID) {
+	_ = s.followEvents(wire.AuditQuery{Job: string(id)}, true, func(events []model.Event) error {
+		for _, e := range events {
+			if e.State == model.Preempting && e.Cause != model.CauseCancel && e.Cause != model.CauseExit {
+				s.say("job %s has notice to stop (%s)", e.ID, e.Cause)
+			}
+		}
+		return nil
+	})
+}

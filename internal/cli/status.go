@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+func newStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "status",
+		Short:   "Show the server, what it enforces, and who you are to it",
+		Example: "  allot status",
+		GroupID: groupCluster,
+		Args:    cobra.NoArgs,
+	}
+	output := outputFlag(cmd)
+	return remote(cmd, func(s *session, _ []string) error {
+		info, err := s.Info(s.ctx)
+		if err != nil {
+			return err
+		}
+		if *output == formatJSON {
+			return printJSON(s.out, info)
+		}
+		var f facts
+		f.add("Server", fmt.Sprintf("version %s, up for %s", info.Version, between(info.Started, now())))
+		f.add("URL", info.URL)
+		you := string(info.Caller.User)
+		if info.Caller.Admin {
+			you += ", an administrator"
+		}
+		for _, queue := range info.Administers {
+			you += fmt.Sprintf(", an administrator of %s", queue)
+		}
+		f.add("You", you)
+		for _, note := range info.Notes {
+			f.add("Note", note)
+		}
+		_, err = fmt.Fprint(s.out, f)
+		return err
+	})
+}
+
+func newAlertsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "alerts",
+		Short:   "List what is wrong now",
+		Example: "  allot alerts\n  allot alerts -o json",
+		GroupID: groupCluster,
+		Args:    cobra.NoArgs,
+	}
+	output := outputFlag(cmd)
+	return remote(cmd, func(s *session, _ []string) error {
+		list, err := s.Alerts(s.ctx)
+		switch {
+		case err != nil:
+			return err
+		case *output == formatJSON:
+			return printJSON(s.out, list.Alerts)
+		case len(list.Alerts) == 0:
+			s.say("there are no alerts")
+			return nil
+		}
+		t := newTable(">FOR", "KIND", "JOB", "MESSAGE")
+		for _, alert := range list.Alerts {
+			t.add(between(alert.Since, now()), string(alert.Kind), string(alert.Job), alert.Message)
+		}
+		return t.print(s.out)
+	})
+}

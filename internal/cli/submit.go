@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+
+	"allot.dev/allot/internal/client"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+func newSubmitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "submit [flags] -- COMMAND [ARG...] | SCRIPT.sbatch",
+		Short: "Queue a job, and print its id",
+		Long: `Queue a job, and print its id alone on stdout. The job runs as you, in this directory
+and with this environment. Resources are for each worker.
+
+A file with #SBATCH lines is read as an sbatch script; flags override it.`,
+		Example: `  allot submit --gpu 1 -- python train.py
+  allot submit -q research/nlp --workers 2 --gpu 8 --checkpoint -- torchrun train.py
+  allot submit --array 0-99%8 --gpu 0.5 -- sh -c 'python sweep.py $ALLOT_ARRAY_INDEX'
+  allot submit --after 42 --retries 2 -- ./evaluate.sh
+  allot submit --dry-run job.sbatch`,
+		GroupID: groupJobs,
+	}
+	flags := newRequestFlags(cmd)
+	terminal := cmd.Flags().BoolP("tty", "t", false, "give the job a terminal, for 'allot attach'")
+	dryRun := cmd.Flags().Bool("dry-run", false, "print the request and check it, and submit nothing")
+	output := outputFlag(cmd)
+	return remote(cmd, func(s *session, args []string) error {
+		if len(args) == 0 && flags.file == "" {
+			return badInput(errors.New("there is nothing to run; try: allot submit --gpu 1 -- python train.py"))
+		}
+		request, err := flags.build(s, args)
+		if err != nil {
+			return badInput(err)
+		}
+		if *terminal {
+			request.Launch.Terminal = new(windowSize(s.out))
+		}
+		if *dryRun {
+			return s.dryRun(request, *output)
+		}
+		receipt, err := s.submit(request)
+		if err != nil {
+			return err
+		}
+		if *output == formatJSON {
+			return printJSON(s.out, receipt)
+		}
+		_, err = fmt.Fprintln(s.out, plain(string(receipt.ID)))
+		return err
+	})
+}
+
+// submit submits a job, and tells the user what to expect of it.
+func (s *session) submit(request wire.Submission) (*wire.Receipt, error) {
+	receipt, err := s.Submit(s.ctx, request, wire.SubmitQuery{Explain: true})
+	if failure, ok := errors.AsType[*wire.Error](err); ok && failure.ID != "" {
+		return nil, fmt.Errorf("job %s is rejected: %w", failure.ID, err)
+	} else if err != nil {
+		return nil, err
+	}
+	subject, e := "job "+string(receipt.ID), receipt.Explanation
+	if request.Array != "" {
+		s.say("array %s has %s", receipt.ID, counted(receipt.Jobs, "job"))
+		subject = "job " + string(receipt.Spec.ID)
+	}
+	switch {
+	case e == nil:
+	case e.State == model.Pending && e.Reason != nil:
+		s.say("%s waits in %s: %s", subject, receipt.Spec.Queue, e.Reason.Message)
+	case e.State == model.Borrowed:
+		s.say("%s starts in %s, on borrowed room", subject, receipt.Spec.Queue)
+	default:
+		s.say("%s starts in %s", subject, receipt.Spec.Queue)
+	}
+	if e != nil {
+		if risk := evictionRisk(e, cmp.Or(request.Launch.Signal, "TERM")); risk != "" {
+			s.say("note: it %s", risk)
+		}
+		receipt.Notes = append(slices.Clone(e.Warnings), receipt.Notes...)
+	}
+	for _, note := range receipt.Notes {
+		s.say("note: %s", note)
+	}
+	return receipt, nil
+}
+
+var evictionCauses = map[model.Cause]string{
+	model.CauseReclaim:   "when another queue takes back its guarantee",
+	model.CauseRebalance: "when another queue takes its fair share",
+	model.CausePriority:  "for a job of higher priority in its queue",
+	model.CauseMove:      "to be moved to another node",
+	model.CauseBackfill:  "when the job that reserved its room can start",
+}
+
+// evictionRisk says when a job may be evicted. It is empty if the job is safe.
+func evictionRisk(e *model.Explanation, signal wire.Signal) string {
+	if len(e.Exposure) == 0 || e.MinRuntime == model.Forever {
+		return ""
+	}
+	causes := make([]string, len(e.Exposure))
+	for i, cause := range e.Exposure {
+		causes[i] = evictionCauses[cause]
+	}
+	after, notice := "", "notice"
+	if e.MinRuntime > 0 {
+		after = fmt.Sprintf(" after running %s", e.MinRuntime)
+	}
+	if signal != "" {
+		notice = "SIG" + string(signal)
+	}
+	return fmt.Sprintf("may be evicted%s, %s; it then has %s from %s to save its work, and is queued again",
+		after, strings.Join(causes, ", or "), e.Grace, notice)
+}
+
+// dryRun prints a request, and asks the server about it if there is one.
+func (s *session) dryRun(request wire.Submission, output format) error {
+	shown := request
+	shown.Launch.Env, shown.Launch.Script, shown.Launch.Umask = nil, "", nil
+	if err := s.printRequest(shown, output); err != nil {
+		return err
+	}
+	receipt, err := s.Submit(s.ctx, request, wire.SubmitQuery{DryRun: true})
+	switch {
+	case client.Passing(err):
+		s.say("no server answers, so the request was not checked against queues and nodes")
+		return nil
+	case err != nil:
+		return fmt.Errorf("it would be refused: %w", err)
+	}
+	s.say("%s would be accepted in %s", counted(receipt.Jobs, "job"), receipt.Spec.Queue)
+	for _, note := range receipt.Notes {
+		s.say("note: %s", note)
+	}
+	return nil
+}
+
+func (s *session) printRequest(request wire.Submission, output format) error {
+	if output == formatJSON {
+		return printJSON(s.out, request)
+	}
+	text, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	var tree yaml.Node
+	if err := yaml.Unmarshal(text, &tree); err != nil {
+		return err
+	}
+	unquote(&tree)
+	encoder := yaml.NewEncoder(s.out)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(&tree), encoder.Close())
+}
+
+// unquote turns JSON's style into YAML's own. Allot reads a scalar by its key, so numbers need no quotes.
+func unquote(n *yaml.Node) {
+	if n.Kind != yaml.SequenceNode {
+		n.Style = 0
+	}
+	if n.Kind == yaml.ScalarNode && n.Value != "" && strings.Trim(n.Value, "0123456789.") == "" {
+		n.Tag = ""
+	}
+	for _, child := range n.Content {
+		unquote(child)
+	}
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"allot.dev/allot/internal/wire"
+)
+
+func newTokenCommand() *cobra.Command {
+	revoke := remote(&cobra.Command{
+		Use:     "revoke ID",
+		Short:   "Make a token useless at once",
+		Example: "  allot token revoke k3x7mq2a",
+		Args:    needs("a token's id", 1),
+	}, func(s *session, args []string) error {
+		token, err := s.RevokeToken(s.ctx, args[0])
+		if err == nil {
+			s.say("revoked token %s of %s", token.ID, token.User)
+		}
+		return err
+	})
+	return parent("token", "Manage the tokens that are needed over TCP", newTokenCreateCommand(), newTokenListCommand(), revoke)
+}
+
+func newTokenCreateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create",
+		Short: "Make a token, and print it once",
+		Long: `Make a token, and print it alone on stdout. Whoever puts it in ALLOT_TOKEN acts as its user.
+The server keeps only its hash. Tokens are made on the server's machine, never with another token.`,
+		Example: "  allot token create --label laptop --for 90d\n  sudo allot token create --user ada",
+		Args:    cobra.NoArgs,
+	}
+	var request wire.TokenRequest
+	cmd.Flags().StringVarP((*string)(&request.User), "user", "u", "", "whose it is, if you are an administrator (default you)")
+	cmd.Flags().StringVar(&request.Label, "label", "", "what it is for")
+	cmd.Flags().Var(durationValue(&request.For), "for", "how long it lasts (default until it is revoked)")
+	output := outputFlag(cmd)
+	return remote(cmd, func(s *session, _ []string) error {
+		token, err := s.CreateToken(s.ctx, request)
+		if err != nil {
+			return err
+		}
+		if *output == formatJSON {
+			return printJSON(s.out, token)
+		}
+		s.say("token %s of %s; it is not shown again", token.ID, token.User)
+		_, err = fmt.Fprintln(s.out, plain(token.Secret))
+		return err
+	})
+}
+
+func newTokenListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List your tokens, or everyone's if you are an administrator", Example: "  allot token list", Args: cobra.NoArgs}
+	output := outputFlag(cmd)
+	return remote(cmd, func(s *session, _ []string) error {
+		list, err := s.Tokens(s.ctx)
+		if err != nil {
+			return err
+		}
+		if *output == formatJSON {
+			return printJSON(s.out, list.Tokens)
+		}
+		t := newTable("ID", "USER", "CREATED", "EXPIRES", "LABEL")
+		for _, token := range list.Tokens {
+			expires := "never"
+			if token.Expires != 0 {
+				expires = clock(token.Expires)
+			}
+			t.add(token.ID, string(token.User), clock(token.Created), expires, token.Label)
+		}
+		return t.print(s.out)
+	})
+}

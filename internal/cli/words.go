@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+func now() model.Time { return model.TimeOf(time.Now()) }
+
+// clock writes a moment in local time, with its date unless that is today.
+func clock(t model.Time) string {
+	if t.Clock().Format(time.DateOnly) == time.Now().Format(time.DateOnly) {
+		return t.Clock().Format(time.TimeOnly)
+	}
+	return t.Clock().Format(time.DateTime)
+}
+
+func between(from, to model.Time) string { return max(to.Sub(from), 0).Rough() }
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func gpus(n model.Decimal) string { return resource.Describe(resource.GPU, resource.Amount(n)) }
+
+// amountOf writes one amount of a list, or nothing if it is not there.
+func amountOf(list resource.List, name resource.Name) string {
+	if amount, ok := list[name]; ok {
+		return resource.Round(name, amount)
+	}
+	return ""
+}
+
+// joined joins the parts that are not empty.
+func joined(separator string, parts ...string) string {
+	var kept []string
+	for _, part := range parts {
+		if part != "" {
+			kept = append(kept, part)
+		}
+	}
+	return strings.Join(kept, separator)
+}
+
+// places writes where workers are, such as "n-0 GPU 0,1; n-1".
+func places(workers []model.Placement) string {
+	const most = 4
+	var parts []string
+	for _, w := range workers[:min(len(workers), most)] {
+		place, cards := string(w.Node), make([]string, len(w.GPUs))
+		for i, card := range w.GPUs {
+			cards[i] = strconv.Itoa(card)
+		}
+		if len(cards) > 0 {
+			place += " GPU " + strings.Join(cards, ",")
+		}
+		if w.MIG != nil {
+			place += " (" + w.MIG.Profile + ")"
+		}
+		parts = append(parts, place)
+	}
+	if len(workers) > most {
+		parts = append(parts, fmt.Sprintf("and %d more", len(workers)-most))
+	}
+	return strings.Join(parts, "; ")
+}
+
+var shellSafe = regexp.MustCompile(`^[\pL\pN_@%+=:,./-]+$`)
+
+// commandLine writes words as a shell would need them.
+func commandLine(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !shellSafe.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+// facts is labelled lines. One with no text is left out.
+type facts [][2]string
+
+func (f *facts) add(label, text string) {
+	if text != "" {
+		*f = append(*f, [2]string{label + ":", text})
+	}
+}
+
+func (f facts) String() string {
+	width := 0
+	for _, line := range f {
+		width = max(width, len(line[0]))
+	}
+	var text strings.Builder
+	for _, line := range f {
+		fmt.Fprintf(&text, "%-*s %s\n", width, line[0], plain(line[1]))
+	}
+	return text.String()
+}
