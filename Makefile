@@ -6,7 +6,7 @@ LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 # The race detector needs a C compiler, so it is on only where there is one.
 RACE ?= $(if $(shell command -v gcc || command -v clang),-race)
 
-.PHONY: build test lint
+.PHONY: build test lint bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -20,3 +20,14 @@ lint: $(LINT)
 
 $(LINT):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+# TRACES is a folder of public traces; docs/benchmarks.md says where they come from.
+bench:
+	go run ./bench/scale
+ifdef TRACES
+	go run ./bench/traces "$(TRACES)"
+	go run ./bench/packing "$(TRACES)"
+	go run ./bench/topology "$(TRACES)" $(SAMPLES)
+else
+	@echo "To replay the traces too: make bench TRACES=DIR (see docs/benchmarks.md)"
+endif

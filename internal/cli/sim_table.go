@@ -79,7 +79,7 @@ func simSummary(result *sim.Result) string {
 	switch text += "."; {
 	case total.Wait.Max.Duration() == model.Forever:
 		text += "\nSome jobs would wait for ever. Set until to measure the waits up to that time."
-	case total.Wait.AtLeast:
+	case total.Wait.AtLeast && total.Unfinished > 0:
 		text += "\nJobs that still wait count with their wait so far, so waits marked >= are lower bounds."
 	}
 	return text

@@ -10,13 +10,14 @@ import (
 	"strings"
 	"unicode"
 
-	"go.yaml.in/yaml/v3"
-
 	"allot.dev/allot/internal/model"
 )
 
 // headerWithin is how many lines a title above the header may take.
 const headerWithin = 50
+
+// ignoredColumn is the key of a column whose title begins with x-.
+const ignoredColumn = "x-"
 
 // jobList is a CSV file of jobs, read as people and spreadsheets save them.
 type jobList struct {
@@ -24,17 +25,19 @@ type jobList struct {
 	text      []byte
 	separator rune
 	header    []string
-	// columns holds the key of each column, or "" for one to skip.
+	// columns holds the key of each column, or "" for one with no title.
 	columns    []string
 	headerLine int
 	dates      calendar
+	// gaps holds the columns in which a word such as NaN has been warned of.
+	gaps map[string]bool
 }
 
 // addJobLists reads the lists twice: a date means nothing until the earliest, and the order of day and month, are known.
 func (b *builder) addJobLists(d *decoder, sources []Source) {
 	var lists []*jobList
 	for _, source := range sources {
-		list := &jobList{decoder: newDecoder(source.Name)}
+		list := &jobList{decoder: newDecoder(source.Name), gaps: map[string]bool{}}
 		list.faults, list.warnings = d.faults, d.warnings
 		if !list.open(source.Data) {
 			continue
@@ -110,9 +113,11 @@ func (l *jobList) open(data []byte) bool {
 	at := scalar("", l.headerLine)
 	for _, title := range l.header {
 		key := columnKeys[letters(title)]
-		switch {
-		case key == "" && strings.TrimSpace(title) != "":
-			l.fault(at, "unknown column %q; %s", title, suggest(letters(title), schemaOf(reflect.TypeFor[jobEntry]()).keys))
+		switch title = strings.TrimSpace(title); {
+		case strings.HasPrefix(title, "x-"):
+			key = ignoredColumn
+		case key == "" && title != "":
+			l.fault(at, "unknown column %q (name it x-%s to have it ignored); %s", title, title, suggest(letters(title), schemaOf(reflect.TypeFor[jobEntry]()).keys))
 		case key != "" && slices.Contains(l.columns, key):
 			l.fault(at, "two columns give %s; remove one", key)
 		}
@@ -139,7 +144,7 @@ func (l *jobList) rows(visit func(line int, cells []string)) {
 		}
 		filled := 0
 		for i := range cells {
-			if cells[i] = strings.TrimSpace(cells[i]); cells[i] != "" {
+			if cells[i] = strings.TrimSpace(cells[i]); cells[i] != "" && cells[i] != "-" {
 				filled++
 			}
 		}
@@ -164,11 +169,30 @@ func (l *jobList) surveyDates() {
 	}
 }
 
-// entry reads one row, or returns nil after a fault.
+var totalWords = []string{"total", "totals", "grandtotal", "subtotal", "sum", "合计", "总计"}
+
+// isTotal knows a spreadsheet's last row by its first cell, and by the gaps where there was nothing to add up.
+func (l *jobList) isTotal(cells []string) bool {
+	if !slices.Contains(totalWords, letters(cells[0])) {
+		return false
+	}
+	for i, cell := range cells[:min(len(cells), len(l.columns))] {
+		if i > 0 && cell != "" && (l.columns[i] == "queue" || l.columns[i] == "user") {
+			return false
+		}
+	}
+	return len(cells) < len(l.columns) || slices.Contains(cells, "") || cells[0] != strings.ToLower(cells[0])
+}
+
+// entry reads one row. It returns nil for one that is no job, or has a fault.
 func (l *jobList) entry(line int, cells []string, origin model.Time) *jobEntry {
 	entry := &jobEntry{source: source{scalar("", line)}}
 	target, before := reflect.ValueOf(entry).Elem(), l.count
 	fields := schemaOf(target.Type()).fields
+	if l.isTotal(cells) {
+		l.warnings.add(l.at(entry.node).Fault("this row is taken for a total, and skipped; if it is a job, give it another name"))
+		return nil
+	}
 	if len(cells) == 1 && len(l.columns) > 1 && l.columns[1] != "" {
 		l.fault(entry.node, "this row has one cell, %q, and the header has %d; remove it, or separate its cells by %q", cells[0], len(l.columns), l.separator)
 		return nil
@@ -182,15 +206,22 @@ func (l *jobList) entry(line int, cells []string, origin model.Time) *jobEntry {
 			return nil
 		}
 		key := l.columns[i]
+		if key == ignoredColumn {
+			continue
+		}
 		field := target.FieldByIndex(fields[key].Index)
 		text, err := plainCell(cell, field.Type(), l.separator)
 		if key == "at" && l.dates.dated {
 			text, err = l.dates.since(origin, cell)
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			l.fault(entry.node, "%s: %v", key, err)
-		} else if text != "" {
-			l.setText(key, &yaml.Node{Kind: yaml.ScalarNode, Value: text, Line: line}, field)
+		case text != "":
+			l.setText(key, scalar(text, line), field)
+		case !l.gaps[key]:
+			l.gaps[key] = true
+			l.warnings.add(l.at(entry.node).Fault("%s: %q is read as an empty cell, here and below, so the default applies", key, cell))
 		}
 	}
 	if l.count > before {

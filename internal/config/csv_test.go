@@ -31,6 +31,8 @@ func TestJobListsAsPeopleSaveThem(t *testing.T) {
 		"header spelling":  swap("name,gpu,gpuModel", " Job Name , GPUs,GPU_Model"),
 		"title and gaps":   "Jobs of \"May\", by name\n,,\n\n" + swap("true\n", "true\n,,,,,\n\n# a note\n"),
 		"row numbers":      swap("name,", ",name,", "训练", "0,训练", `"a,b"`, `1,"a,b"`),
+		"units and total":  swap("preemptible\n", "preemptible\n,-,,,,\n") + "Total,8.5,,,,\n",
+		"own column":       swap("preemptible", "preemptible,x-remarks", "true", "true,urgent"),
 		"header again":     swap("true\n", "true\nname,gpu,gpuModel,at,runtime,preemptible\n"),
 		"spreadsheet":      swap("true", "TRUE", "false", "0", ",8,,", ",8.0,N/A,", "1200s", "1.2E+03", "1h30m", "1:30:00"),
 		"seconds":          swap(",0s,", ",0,", "1d1s", "86 401", "1h30m", "0-01:30:00", "1200s", `"1,200.0"`),
@@ -54,14 +56,21 @@ func TestJobListsShareOneOriginAndMayRepeatNames(t *testing.T) {
 	equal(t, 1_704_067_200_000, file.Origin)
 }
 
+func TestSkippedRowsAndMissingValuesAreWarnedOf(t *testing.T) {
+	file := parse(t, "", csvFile("name,gpu\na,NaN\nb,n/a\nsum,1\nTotal,1"))
+	wantFaults(t, file.Warnings, `2: gpu: "NaN" is read as an empty cell`, "5: taken for a total")
+	equal(t, 3, len(file.Jobs))
+}
+
 func TestDoubtfulJobListsAreRefusedWithTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                    "1: there is no header",
 		"1,2,3\n":                             "1: there is no header",
-		"title\nname,gpu,runtme\na,1,1h":      `2: unknown column "runtme"; did you mean "runtime"?`,
+		"title\nname,gpu,runtme\na,1,1h":      `2: did you mean "runtime"?`,
 		"name,gpu,GPUs":                       "1: two columns give gpu",
 		"name,at\na,01/02/2024\nb,03/02/2024": "2: could have the day or the month first",
 		"name,at\na,2024-01-01\nb,10m":        "3: not a date like the column's others",
+		"name,at\na,46083\nb,46083.375":       "3: a spreadsheet's count of days",
 		"name,runtime\na,10:30":               "2: hours and minutes, or minutes and seconds",
 		"name;runtime\na;1.200":               "2: could be 1200 or 1 and a fraction",
 		"name,gpu\na,0,5":                     "2: column 3, which has no header",

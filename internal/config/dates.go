@@ -20,9 +20,16 @@ type calendar struct {
 	// doubtful is the first date that both orders can read, and read differently.
 	doubtful     string
 	doubtfulLine int
+	// serial is the first number that looks like a spreadsheet's date, and notSerial says that some cell does not.
+	serial     string
+	serialLine int
+	notSerial  bool
 }
 
 func (c *calendar) survey(cell string, line int) {
+	if c.notSerial = c.notSerial || (cell != "" && !serialDate.MatchString(cell)); !c.notSerial && c.serial == "" && strings.ContainsAny(cell, ".,") {
+		c.serial, c.serialLine = cell, line
+	}
 	monthFirst, okMonth := parseDate(cell, false)
 	dayFirst, okDay := monthFirst, okMonth
 	if dayOrMonth.MatchString(cell) {
@@ -51,6 +58,9 @@ func (c *calendar) settle() (line int, err error) {
 	if c.doubtful != "" && !c.ruledOut[0] && !c.ruledOut[1] {
 		return c.doubtfulLine, fmt.Errorf("%s could have the day or the month first, and no other row tells; write dates like 2024-01-31 09:00:00", c.doubtful)
 	}
+	if c.serial != "" && !c.notSerial {
+		return c.serialLine, fmt.Errorf("%s could be seconds, or a spreadsheet's count of days; format the column as dates, or write %ss", c.serial, c.serial)
+	}
 	return 0, nil
 }
 
@@ -71,6 +81,8 @@ func (c *calendar) since(origin model.Time, cell string) (string, error) {
 }
 
 var (
+	// serialDate is the days since 1900 of a date from 2009 to 2064.
+	serialDate = regexp.MustCompile(`^[45]\d{4}([.,]\d+)?$`)
 	dayOrMonth = regexp.MustCompile(`^\d\d?[/-]\d\d?[/-]\d\d`)
 	// timeOfDay splits a date from its time, its half of the day and its zone.
 	timeOfDay = regexp.MustCompile(`(?i)^(.+?)(?:(?:T|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([AP]M)?\s*(?:Z|UTC|GMT)?(?:([+-]\d\d):?(\d\d)?)?(?: UTC)?)?$`)

@@ -69,10 +69,14 @@ func (s *site) config(original model.Config) model.Config {
 func (p *part) adopt(spec model.JobSpec) model.JobSpec {
 	spec.Queue, spec.Priority, spec.Pinned, spec.Movable, spec.Meek = model.QueuePath(p.name), nil, false, false, true
 	spec.Groups = slices.Clone(spec.Groups)
-	for i := range spec.Groups {
+	for i, g := range spec.Groups {
 		spec.Groups[i].Shape.NodeSet = p.name
-		for _, gpuModel := range spec.Groups[i].Shape.Models {
-			p.likes[gpuModel] = true
+		cards := 0
+		if len(g.Shape.Models) == 1 {
+			cards = max(g.Least()*int(g.Shape.Resources[resource.GPU]/resource.Whole), 1)
+		}
+		for _, gpuModel := range g.Shape.Models {
+			p.needs[gpuModel] = max(p.needs[gpuModel], cards)
 		}
 	}
 	return spec
@@ -104,7 +108,7 @@ func (s *site) events(events []config.Event) (kept []config.Event, dropped bool)
 	return kept, dropped
 }
 
-// notes names the queues whose jobs Allot runs and the static site cannot.
+// notes names the queues whose jobs Allot runs and the static site cannot, and marks the waits that lack them.
 func (s *site) notes(result *Result, refusedByAllot map[model.JobID]bool) (notes config.Faults) {
 	unfit := map[model.QueuePath]int{}
 	for _, j := range result.Ledger.Jobs() {
@@ -112,7 +116,12 @@ func (s *site) notes(result *Result, refusedByAllot map[model.JobID]bool) (notes
 			unfit[j.Queue]++
 		}
 	}
-	for _, q := range result.Queues {
+	result.Total.Wait.AtLeast = result.Total.Wait.AtLeast || len(unfit) > 0
+	for i := range result.Queues {
+		q := &result.Queues[i]
+		for path := range unfit {
+			q.Wait.AtLeast = q.Wait.AtLeast || q.Queue.Contains(path)
+		}
 		if count := unfit[q.Queue]; count > 0 {
 			notes = append(notes, config.Position{}.Fault("the baseline cannot run %s of queue %q on the %s that it would own, and leaves them out of its waits",
 				countJobs(count), q.Queue, resource.Describe(resource.GPU, resource.Amount(s.partOf[q.Queue].cards)*resource.Whole)))

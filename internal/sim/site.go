@@ -27,8 +27,10 @@ type part struct {
 	cards int
 	// max holds what is guaranteed beside GPUs.
 	max resource.List
-	// likes are the models that its jobs name.
-	likes map[string]bool
+	// needs has an entry for each model that its jobs name: the cards of the largest job that takes no other.
+	needs map[string]int
+	// has counts the cards that it has been given, by model.
+	has   map[string]int
 	nodes []model.NodeName
 }
 
@@ -58,7 +60,10 @@ func divide(file *config.File) *site {
 		}
 		maps.DeleteFunc(own, func(_ resource.Name, a resource.Amount) bool { return a <= 0 })
 		if path == "" || gpus > 0 || (capacity[resource.GPU] == 0 && len(own) > 0) {
-			above = &part{name: fmt.Sprint("part-", len(s.parts)), owed: map[string]int{"": cardsFor(gpus)}, max: resource.List{}, likes: map[string]bool{}}
+			above = &part{
+				name: fmt.Sprint("part-", len(s.parts)), owed: map[string]int{"": cardsFor(gpus)}, max: resource.List{},
+				needs: map[string]int{}, has: map[string]int{},
+			}
 			for n, a := range own {
 				if gpuModel, ok := n.Model(); ok {
 					above.owed[gpuModel] = cardsFor(a)
@@ -94,41 +99,61 @@ func guaranteedGPUs(q *model.Queue) resource.Amount {
 	return max(q.Guarantee[resource.GPU], models, children)
 }
 
-// handOutNodes gives each part its cards: first those of a guaranteed model, then those that its jobs name, then any.
-// In each round whole nodes go first, so that as few as possible are cut. All parts share the nodes without GPUs.
+// A claim says how many more cards of a model a part takes in one round, and which debt they settle.
+type claim func(p *part, gpuModel string) (debt string, cards int)
+
+// claims are the rounds: cards of a guaranteed model, those without which a job cannot run, those that jobs name, and any.
+var claims = []claim{
+	func(p *part, gpuModel string) (string, int) {
+		if gpuModel == "" {
+			return "", 0
+		}
+		return gpuModel, p.owed[gpuModel]
+	},
+	func(p *part, gpuModel string) (string, int) {
+		if p.has[gpuModel] >= p.needs[gpuModel] {
+			return "", 0
+		}
+		return "", p.owed[""]
+	},
+	func(p *part, gpuModel string) (string, int) {
+		if _, named := p.needs[gpuModel]; !named {
+			return "", 0
+		}
+		return "", p.owed[""]
+	},
+	func(p *part, _ string) (string, int) { return "", p.owed[""] },
+}
+
+// handOutNodes gives each part its cards. In each round whole nodes go first, so that as few as possible are cut.
+// All parts share the nodes without GPUs.
 func (s *site) handOutNodes(nodes []model.Node) {
 	s.pieces = make([][]int, len(nodes))
 	free := make([][]int, len(nodes))
 	for i := range nodes {
-		for c, card := range nodes[i].Cards {
-			if card.Out == "" {
-				free[i] = append(free[i], c)
-			}
-		}
-		if len(free[i]) == 0 {
+		if free[i] = inService(&nodes[i]); len(free[i]) == 0 {
 			s.add(i, nodes[i], s.parts...)
 		}
 	}
-	rounds := []func(p *part, gpuModel string) (debt string, ok bool){
-		func(_ *part, gpuModel string) (string, bool) { return gpuModel, gpuModel != "" },
-		func(p *part, gpuModel string) (string, bool) { return "", p.likes[gpuModel] },
-		func(*part, string) (string, bool) { return "", true },
+	serve := func(p *part, wants claim, mayCut bool) {
+		for i := range nodes {
+			if len(free[i]) == 0 {
+				continue
+			}
+			gpuModel := nodes[i].Cards[free[i][0]].Model
+			debt, count := wants(p, gpuModel)
+			if count = min(count, len(free[i])); count == len(free[i]) || (mayCut && count > 0) {
+				s.add(i, piece(&nodes[i], free[i][:count], len(s.pieces[i])), p)
+				p.owed[debt], p.has[gpuModel], p.cards, free[i] = p.owed[debt]-count, p.has[gpuModel]+count, p.cards+count, free[i][count:]
+			}
+		}
 	}
-	// The first part is what no queue is guaranteed, so it takes what is left.
+	// The first part is what no queue is guaranteed, so it comes last.
 	parts := slices.Concat(s.parts[1:], s.parts[:1])
-	for _, wants := range rounds {
+	for _, wants := range claims {
 		for _, mayCut := range []bool{false, true} {
 			for _, p := range parts {
-				for i := range nodes {
-					if len(free[i]) == 0 {
-						continue
-					}
-					debt, ok := wants(p, nodes[i].Cards[free[i][0]].Model)
-					if count := min(p.owed[debt], len(free[i])); ok && count > 0 && (mayCut || count == len(free[i])) {
-						s.add(i, piece(&nodes[i], free[i][:count], len(s.pieces[i])), p)
-						p.owed[debt], p.cards, free[i] = p.owed[debt]-count, p.cards+count, free[i][count:]
-					}
-				}
+				serve(p, wants, mayCut)
 			}
 		}
 	}
@@ -137,6 +162,15 @@ func (s *site) handOutNodes(nodes []model.Node) {
 			s.add(i, piece(&nodes[i], free[i], len(s.pieces[i])))
 		}
 	}
+}
+
+func inService(node *model.Node) (cards []int) {
+	for i, card := range node.Cards {
+		if card.Out == "" {
+			cards = append(cards, i)
+		}
+	}
+	return cards
 }
 
 func (s *site) add(declared int, node model.Node, owners ...*part) {
@@ -148,20 +182,14 @@ func (s *site) add(declared int, node model.Node, owners ...*part) {
 
 // piece returns a node of some of another's cards, with their part of all else that it has.
 func piece(whole *model.Node, cards []int, number int) model.Node {
-	inService := 0
-	for _, card := range whole.Cards {
-		if card.Out == "" {
-			inService++
-		}
-	}
-	node := *whole
-	if len(cards) == inService {
+	node, all := *whole, len(inService(whole))
+	if len(cards) == all {
 		return node
 	}
 	node.Name = model.NodeName(fmt.Sprintf("%s#%d", whole.Name, number))
 	node.Cards, node.Links, node.Capacity, node.Reserved = nil, nil, resource.List{}, nil
 	for n, a := range whole.Capacity {
-		node.Capacity[n] = resource.MulDiv(max(a-whole.Reserved[n], 0), resource.Amount(len(cards)), resource.Amount(inService))
+		node.Capacity[n] = resource.MulDiv(max(a-whole.Reserved[n], 0), resource.Amount(len(cards)), resource.Amount(all))
 	}
 	for _, c := range cards {
 		node.Cards = append(node.Cards, whole.Cards[c])
