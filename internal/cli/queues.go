@@ -89,7 +89,7 @@ func queueNote(q *model.QueueStatus) string {
 		note(isModel, "guaranteed %s", resource.Describe(name, q.Guarantee[name]))
 	}
 	if b := q.Settings.Budget; b != nil {
-		note(true, "%.1f of %s GPU-hours spent, renews %s", q.BudgetSpent.Hours(), b.GPUHours, clock(q.BudgetRenews))
+		note(true, "%s of %s GPU-hours spent, renews %s", model.Decimal(q.BudgetSpent/(model.GPUHour/1000)), b.GPUHours, clock(q.BudgetRenews))
 	}
 	for _, o := range q.Overrides {
 		until := ""

@@ -122,6 +122,9 @@ func (s *Server) prepare(c *caller, request wire.Submission) (*submission, error
 			return nil, refuse(http.StatusBadRequest, "%v", err)
 		}
 	}
+	if u.size() > wire.MaxArraySize {
+		return nil, refuse(http.StatusBadRequest, "the array has %d jobs, which is more than %d; split it", u.size(), wire.MaxArraySize)
+	}
 	u.spec.User, u.spec.UserGroups = c.User, c.Groups
 	if err := checkLaunch(u.launch); err != nil {
 		return nil, err
