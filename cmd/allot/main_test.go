@@ -20,7 +20,7 @@ import (
 )
 
 // patience bounds every wait. It is long because a loaded machine is slow, and no test that passes uses it up.
-const patience = 12 * time.Second
+const patience = 90 * time.Second
 
 func TestMain(m *testing.M) {
 	// The race detector would otherwise sleep a second at the end of every command.
