@@ -89,11 +89,11 @@ func (e *Engine) reserveFor(c *class) {
 	var holds []hold
 	switch {
 	case e.gate(j, b.demand) != nil:
-		e.park(c, reserveLanes)
+		e.shelve(c, reserveLanes)
 		return
 	case !e.blocked(j, b.demand, 0):
 		if holds = e.soonestRoom(b); holds == nil {
-			e.park(c, reserveLanes)
+			e.shelve(c, reserveLanes)
 			return
 		}
 	}
@@ -179,6 +179,10 @@ func domainOf(n *placement.Node, level model.Level) string {
 // when it will be ready, and lends its room for as long as a job with no time limit stands in the way.
 func (e *Engine) tendSoft(r *reservation) {
 	j := r.job
+	if e.gate(j, r.demand) != nil {
+		e.update(j, func() { e.release(j) })
+		return
+	}
 	if len(r.holds) == 0 && !e.blocked(j, r.demand, 0) {
 		if holds := e.soonestRoom(e.newBid(j, e.askOf(r), r.Option)); len(holds) > 0 {
 			e.moveHolds(r, r.Reservation, holds)
@@ -195,10 +199,14 @@ func (e *Engine) tendSoft(r *reservation) {
 	e.hide(r, -1)
 	if r.book != before.book || r.readyAt > before.readyAt {
 		e.changed()
+		for _, q := range j.leaf.capped {
+			q.watchers.each(e.wake)
+		}
 		for _, n := range nodesOf(r.holds) {
 			e.freed(n)
 		}
 	}
-	j.leaf.touch()
-	e.wakeAll(j.filed.classes)
+	if r.open != before.open {
+		j.leaf.touch()
+	}
 }

@@ -113,17 +113,6 @@ func noMoreThan(a, b resource.Demand) bool {
 	return !slices.ContainsFunc(a, func(p resource.Part) bool { return p.Amount > b.At(p.Index) })
 }
 
-// usageChanged tells the reservations that wait on the limits above a leaf.
-func (e *Engine) usageChanged(leaf *queue) {
-	e.changed()
-	for _, q := range leaf.capped {
-		e.claimsDue = true
-		for _, r := range q.reservations {
-			e.markDue(r)
-		}
-	}
-}
-
 // absorb takes in what the queue tree did of its own accord: seats that changed hands, and totals that moved.
 func (e *Engine) absorb() {
 	for _, q := range e.tree.Changed() {
@@ -144,10 +133,6 @@ func (e *Engine) absorb() {
 			}
 			e.announce(j)
 		}
-		if len(e.reservations) > 0 {
-			for _, w := range j.workers {
-				e.stir(w.alloc.Node)
-			}
-		}
+		e.shiftAll(j.workers)
 	}
 }

@@ -11,12 +11,13 @@ import (
 // kind is what jobs have in common if they find free room alike, whatever their queue.
 type kind struct {
 	ask
-	id      int
-	key     string
-	pinned  bool
-	growing bool
-	limit   model.Duration
-	classes int
+	id       int
+	key      string
+	pinned   bool
+	growing  bool
+	limit    model.Duration
+	classes  int
+	watchers watchers
 
 	// unfit says that it found no room, and checked how many of the nodes that have gained room since it has seen.
 	unfit    bool
@@ -25,11 +26,11 @@ type kind struct {
 }
 
 type kindTable struct {
-	byKey   map[string]*kind
-	byID    []*kind
-	freeIDs []int
-	unfit   []*kind
-	keyText []byte
+	byKey          map[string]*kind
+	byID           []*kind
+	freeIDs        []int
+	unfit, watched []*kind
+	keyText        []byte
 }
 
 // class is the waiting jobs of one leaf that can only fare alike, so that the first speaks for all.
@@ -38,11 +39,8 @@ type class struct {
 	jobs []*job // in the order of compareInClass
 
 	lanes   lanes // those that it stands in
-	asleep  lanes // those in which it was tried in vain
 	starved bool
-	// ticket is its place in the list of stuck classes, and cost the steps of its last try.
-	ticket uint64
-	cost   int
+	sleep
 }
 
 type classKey struct {
@@ -152,7 +150,7 @@ func (e *Engine) addClass(key classKey) *class {
 
 func (e *Engine) dropClass(c *class) {
 	delete(e.classes, c.classKey)
-	c.ticket = 0
+	c.sleep = sleep{}
 	c.leaf.classes = sorted.Without(c.leaf.classes, c)
 	for _, a := range c.accounts() {
 		a.classes = sorted.Without(a.classes, c)
@@ -207,9 +205,7 @@ func (t *kindTable) intern(j *job, a ask) *kind {
 func (t *kindTable) drop(k *kind) {
 	delete(t.byKey, k.key)
 	t.byID[k.id], t.freeIDs = nil, append(t.freeIDs, k.id)
-	if k.unfit {
-		t.unfit = sorted.Without(t.unfit, k)
-	}
+	t.unfit, t.watched = sorted.Without(t.unfit, k), sorted.Without(t.watched, k)
 }
 
 // coarse rounds a time limit up for backfill, so that limits of every length make only a few hundred kinds.

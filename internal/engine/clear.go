@@ -112,6 +112,9 @@ func (s *search) nodesWithVictims() iter.Seq[*placement.Node] {
 			lists[0] = s.borrowers
 		}
 		lists[1] = taker.leaf.runningBelow(taker.priority())
+		if s.hopeful {
+			slices.Reverse(lists[:])
+		}
 		for _, jobs := range lists {
 			for _, j := range jobs {
 				if s.steps++; s.reachable(j) && slices.ContainsFunc(j.workers, func(w *worker) bool { return !visit(w.alloc.Node) }) {
@@ -235,6 +238,9 @@ func (s *search) clearForEquals(part placement.Part, nodes iter.Seq[*placement.N
 	}
 	for room.total < part.Count {
 		if len(offers) == 0 {
+			if s.reach == (reach{}) && s.bid.request.Within == "" && !s.bid.lack.hopes && !s.bid.lack.anything {
+				s.bid.lack.short = part.Count - room.total
+			}
 			s.giveBackTo(0)
 			return false
 		}

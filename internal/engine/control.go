@@ -157,9 +157,7 @@ func (e *Engine) Change(now model.Time, id model.JobID, change model.JobChange, 
 		e.want(j, nil)
 		j.Spec, j.leaf = next.Spec, next.leaf
 		e.appraise(j)
-		for _, w := range j.workers {
-			e.stir(w.alloc.Node)
-		}
+		e.shiftAll(j.workers)
 		return nil
 	})
 }

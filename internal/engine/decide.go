@@ -49,7 +49,7 @@ func (e *Engine) NextWake() model.Time {
 // next returns the first class in order that may be able to act.
 func (e *Engine) next() *class {
 	e.absorb()
-	e.wakeStuck()
+	e.wakeParked()
 	root := e.queues[0]
 	e.refresh(root)
 
@@ -87,6 +87,7 @@ type bid struct {
 	// owed is the depth of the deepest guarantee that has room for it, or 0.
 	owed  int
 	limit model.Duration
+	lack  lack
 }
 
 func (e *Engine) newBid(j *job, a ask, option int) *bid {
@@ -110,12 +111,8 @@ func (e *Engine) try(c *class) {
 		tried |= 1 << laneOwed
 	}
 	if e.gate(j, b.demand) != nil {
-		if r := j.reservation; r != nil && !r.Firm && r.Option == c.option {
-			e.update(j, func() { e.release(j) })
-			return
-		}
 		c.cost = e.steps - before
-		e.park(c, allLanes)
+		e.shelve(c, allLanes)
 		return
 	}
 
@@ -130,11 +127,12 @@ func (e *Engine) try(c *class) {
 		return
 	case room.limited:
 		tried |= 1 << laneFit
+		b.lack.limited, b.lack.anything = true, b.lack.anything || room.inexact
 	default:
 		e.markUnfit(c.kind)
 	}
 	if c.cost = e.steps - before; tried&c.lanes != 0 {
-		e.park(c, tried)
+		e.park(c, tried, b.lack)
 	}
 }
 
@@ -145,12 +143,17 @@ type room struct {
 	lenders []model.JobID
 	// limited says that a limit, and not the nodes, stands in the way.
 	limited bool
+	// inexact says that it does so only for the place that was chosen.
+	inexact bool
 }
 
 // findRoom places a bid in free room. It keeps off reserved room if it can,
 // then takes room that is on loan, and last any soft reservation, if it is owed.
 func (e *Engine) findRoom(b *bid) room {
-	defer e.lower(e.lift(b))
+	if len(e.reservations) > 0 && len(b.job.leaf.capped) == 0 && !e.cluster.Fits(&b.request, loose) {
+		return room{}
+	}
+	defer e.lower(e.lift(b, false))
 	found := e.place(b, loose|soft, quota.Held|quota.Lent)
 	if found.holds != nil || len(e.reservations) == 0 {
 		return found
@@ -181,7 +184,7 @@ func (e *Engine) place(b *bid, view placement.Books, books quota.Books) room {
 	}
 	holds := b.holds(allocs)
 	if charge := chargeOf(holds); !slices.Equal(charge, b.demand) && (e.blocked(b.job, charge, books|quota.Present) || e.gate(b.job, charge) != nil) {
-		return room{limited: true}
+		return room{limited: true, inexact: true}
 	}
 	return room{holds: holds}
 }

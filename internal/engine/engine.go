@@ -72,8 +72,8 @@ type Engine struct {
 	nodeSets   map[string][]model.NodeName
 	disruption map[string]int
 	// hardwareChanged puts off what follows from a change of nodes until all of one instant are in.
-	hardwareChanged bool
-	shortfall       string // the last warning about shrunken guarantees
+	hardwareChanged, setsChanged bool
+	shortfall                    string // the last warning about shrunken guarantees
 
 	jobs       map[model.JobID]*job
 	bySeq      map[uint64]*job

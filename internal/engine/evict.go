@@ -90,22 +90,27 @@ func (e *Engine) planEviction(b *bid, rules searchRules) *eviction {
 	crosses, outranksOwn := b.owed > 0 || fair > 0, j.leaf.runsBelow(j.priority())
 	entitled := crosses || outranksOwn || rules.followsUp || (j.reservation != nil && !j.reservation.Firm)
 	mayMove := e.movable > 0 && !j.filed.barred && len(j.workers) == 0
+	b.lack = lack{crosses: crosses, anything: mayMove || j.leaf.Rebalances || len(e.disruption) > 0}
 	if !entitled && !mayMove {
 		return nil
 	}
-	defer e.lower(e.lift(b))
-	for _, r := range [...]reach{{}, {swap: true}, {swap: true, hopeful: true}, {swap: true, move: true}} {
-		s := &search{Engine: e, searchRules: rules, reach: r, bid: b, demand: b.demand, owed: b.owed, fair: fair}
+	guarantor := j.leaf.Guarantor()
+	if outranksOwn && guarantor != nil && guarantor.Depth > b.owed {
+		b.lack.hopes, b.lack.anything = true, b.lack.anything || guarantor != j.leaf.Queue
+	}
+	defer e.lower(e.lift(b, true))
+	for _, r := range [...]reach{{}, {swap: true}, {hopeful: true}, {swap: true, move: true}} {
+		s := search{Engine: e, searchRules: rules, reach: r, bid: b, demand: b.demand, owed: b.owed, fair: fair}
+		s.chooseBooks()
 		switch {
-		case r.move:
-			if !mayMove {
-				continue
-			}
+		case r.move && !mayMove, !r.move && !entitled:
+			continue
 		case r.hopeful:
-			if s.owed = e.owedAtBest(b); !outranksOwn || s.owed <= b.owed {
+			if !b.lack.hopes || !s.worthHoping(guarantor) {
 				continue
 			}
-		case !entitled || (r.swap && (!crosses || len(e.borrowers)+len(e.claims) == 0)):
+			b.lack.anything = true
+		case r.swap && !r.move && (!crosses || len(e.borrowers)+len(e.claims) == 0):
 			continue
 		}
 		if plan := s.run(); plan != nil && (entitled || len(plan.moves) > 0) {
@@ -115,25 +120,7 @@ func (e *Engine) planEviction(b *bid, rules searchRules) *eviction {
 	return nil
 }
 
-// owedAtBest returns how deep a guarantee would have room for a bid if its leaf's lesser jobs were gone.
-func (e *Engine) owedAtBest(b *bid) int {
-	leaf := b.job.leaf
-	if len(e.borrowers) == 0 {
-		return 0
-	}
-	var lesser resource.Demand
-	for _, j := range leaf.runningBelow(b.job.priority()) {
-		if j.filed.preemptible {
-			lesser = lesser.Plus(j.filed.holds, 1)
-		}
-	}
-	leaf.Try(lesser, -1)
-	defer leaf.Try(lesser, 1)
-	return leaf.Owed(b.demand)
-}
-
-// run makes a plan and judges it. Where it breaks a rule, the search drops what it wrongly assumed and starts over.
-func (s *search) run() *eviction {
+func (s *search) chooseBooks() {
 	s.view, s.books = planned|placement.Held, quota.Held
 	switch {
 	case s.bid.owed > 0:
@@ -142,6 +129,29 @@ func (s *search) run() *eviction {
 		s.view, s.books = planned|soft, quota.Held|quota.Lent
 	}
 	s.patient = s.ignoreMinRuntime || (s.bid.owed > 0 && !s.move)
+}
+
+// worthHoping reports whether the taker's own lesser jobs, on nodes that it could clear,
+// hold enough that it would be within a guarantee without them.
+func (s *search) worthHoping(guarantor *quota.Queue) bool {
+	taker := s.bid.job
+	lesser := slices.DeleteFunc(slices.Clone(taker.leaf.runningBelow(taker.priority())), func(j *job) bool { return !s.reachable(j) })
+	var most resource.Demand
+	s.owed = guarantor.Depth
+	for _, j := range lesser {
+		if len(taker.leaf.capped) > 0 || slices.ContainsFunc(j.workers, func(w *worker) bool {
+			return slices.ContainsFunc(s.bid.request.Parts, func(p placement.Part) bool { return s.worthClearing(w.alloc.Node, p.Shape, 0) })
+		}) {
+			most = most.Plus(j.filed.holds, 1)
+		}
+	}
+	taker.leaf.Try(most, -1)
+	defer taker.leaf.Try(most, 1)
+	return len(most) > 0 && guarantor.Covers(s.demand)
+}
+
+// run makes a plan and judges it. Where it breaks a rule, the search drops what it wrongly assumed and starts over.
+func (s *search) run() *eviction {
 	for range mostAmendments {
 		plan, amended := s.attempt()
 		if !amended {
@@ -154,7 +164,11 @@ func (s *search) run() *eviction {
 func (s *search) attempt() (plan *eviction, amended bool) {
 	defer s.giveBackTo(0)
 	taker, request := s.bid.job, &s.bid.request
-	if !s.clearNodes() || !s.clearQuota() {
+	if !s.clearNodes() {
+		return nil, false
+	}
+	// From here on, what may go wrong is not a matter of nodes alone.
+	if s.bid.lack.anything = true; !s.clearQuota() {
 		return nil, false
 	}
 	s.spare(0, func() bool {

@@ -59,11 +59,14 @@ func (e *Engine) tidy(j *job, before filing) {
 			e.dropClass(c)
 		}
 	}
-	if before.running > j.filed.running {
+	if before.running > j.filed.running || !noMoreThan(before.holds, j.filed.holds) {
 		for _, a := range before.accounts {
 			e.wakeBlocked(a.classes)
 		}
 		e.wakeBlocked(j.leaf.classes)
+	}
+	if len(j.filed.holds) > 0 || j.filed.running > before.running {
+		e.tellRivals(j)
 	}
 	if array := j.Spec.Array; array != nil {
 		if a := e.arrays[array.ID]; a != nil && a.jobs == 0 {
@@ -72,6 +75,24 @@ func (e *Engine) tidy(j *job, before filing) {
 	}
 	if before.evicting && !j.filed.evicting {
 		e.claimsDue = true
+	}
+}
+
+// tellRivals has the reservations looked at again that a running job may have put over a limit.
+func (e *Engine) tellRivals(j *job) {
+	for _, a := range j.filed.accounts {
+		for _, c := range a.classes {
+			if c.alone != nil && c.alone.reservation != nil {
+				e.markDue(c.alone.reservation)
+			}
+		}
+	}
+	if j.pinned() {
+		for _, r := range e.reservations {
+			if r.job.pinned() {
+				e.markDue(r)
+			}
+		}
 	}
 }
 

@@ -15,6 +15,7 @@ type host struct {
 	workers      []*worker      // in the order of compareWorkers
 	reservations []*reservation // firm and soft, oldest first
 	occupants    []*occupant
+	isShifted    bool
 	seen         uint64 // by the search of that number
 }
 
@@ -110,6 +111,7 @@ func (e *Engine) RemoveNode(now model.Time, name model.NodeName) {
 		e.homeless[name] = append(e.homeless[name], o)
 	}
 	*e.host(n) = host{}
+	e.shifted = sorted.Without(e.shifted, n)
 	e.reopenKinds()
 	e.cluster.RemoveNode(name)
 }
@@ -176,7 +178,7 @@ func (e *Engine) SetNodeSet(now model.Time, name string, nodes []model.NodeName)
 	e.advance(now)
 	e.nodeSets[name] = nodes
 	e.cluster.SetNodeSet(name, nodes)
-	e.nodeSetChanged()
+	e.hardwareChanged, e.setsChanged = true, true
 }
 
 // RemoveNodeSet forgets a set, which then allows no node.
@@ -184,12 +186,7 @@ func (e *Engine) RemoveNodeSet(now model.Time, name string) {
 	e.advance(now)
 	delete(e.nodeSets, name)
 	e.cluster.RemoveNodeSet(name)
-	e.nodeSetChanged()
-}
-
-func (e *Engine) nodeSetChanged() {
-	e.reopenKinds()
-	e.hardwareChanged = true
+	e.hardwareChanged, e.setsChanged = true, true
 }
 
 // SetDisruption says how many more workers that name this budget may be evicted. Below zero removes the budget.
@@ -211,6 +208,10 @@ func (e *Engine) takeStock() {
 	if e.inventory != e.cluster.Inventory() {
 		e.rebuild()
 		return
+	}
+	if e.setsChanged {
+		e.setsChanged = false
+		e.reopenKinds()
 	}
 	e.countCapacity()
 	for _, j := range slices.Clone(e.impossible) {
@@ -241,7 +242,10 @@ func (e *Engine) countCapacity() {
 			live.Set(i, resource.Unbounded)
 		}
 	}
-	e.tree.SetCapacity(live, counted)
+	if e.tree.SetCapacity(live, counted) {
+		e.wakeEverything()
+	}
+	e.usageChanged(e.queues[0])
 	e.claimsDue = true
 
 	shortfall := ""

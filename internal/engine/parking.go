@@ -7,13 +7,10 @@ import (
 	"allot.dev/allot/internal/placement"
 )
 
-// Searches that failed are made again after any change, as far as credit allows. It is counted in steps
-// of about one look at a node, and earned by time, so a large cluster spends a small and fixed part of its
-// time on them. A small one never runs out.
 const (
-	mostCredit         = 200_000
-	creditPerSecond    = 10_000
-	stepsPerDecision   = 2_000_000
+	// stepsPerDecision bounds one Decide; what is left is taken up by the next.
+	stepsPerDecision = 500_000
+	// Beyond gainsWorthChecking nodes, asking the index is quicker than looking at each.
 	gainsWorthChecking = 16
 )
 
@@ -22,7 +19,10 @@ type parking struct {
 	// version rises with every change that could let a stuck class act.
 	version uint64
 	// gained are the nodes on which room may have appeared since the last Decide.
-	gained   []*placement.Node
+	gained []*placement.Node
+	// shifted are those on which room or victims may have, since the last look.
+	shifted  []*placement.Node
+	crossing watchers
 	stuck    []stuckClass // longest first
 	credit   int
 	steps    int
@@ -36,23 +36,14 @@ type parking struct {
 	masks      [2]marks
 }
 
-type stuckClass struct {
-	class           *class
-	ticket, version uint64
-}
-
 func (p *parking) changed() { p.version++ }
-
-func (p *parking) earn(elapsed model.Duration) {
-	p.credit = min(p.credit+int(min(elapsed, model.Hour)*creditPerSecond/model.Second), mostCredit)
-}
 
 // freed notes that room may have appeared on a node.
 func (e *Engine) freed(n *placement.Node) {
 	e.gained = append(e.gained, n)
 	e.claimsDue = true
 	e.changed()
-	e.stir(n)
+	e.shift(n)
 }
 
 // stir has the reservations on a node looked at again.
@@ -67,66 +58,6 @@ func (e *Engine) markDue(r *reservation) {
 		r.due = true
 		e.due = append(e.due, r)
 	}
-}
-
-// park puts a class to sleep in some lanes, until something changes.
-func (e *Engine) park(c *class, in lanes) {
-	c.asleep |= in
-	c.leaf.touch()
-	if c.ticket == 0 {
-		e.ticket++
-		c.ticket = e.ticket
-		e.stuck = append(e.stuck, stuckClass{c, c.ticket, e.version})
-	}
-}
-
-func (e *Engine) wake(c *class) {
-	c.asleep, c.ticket = 0, 0
-	c.leaf.touch()
-}
-
-func (e *Engine) wakeAll(classes []*class) {
-	for _, c := range classes {
-		e.wake(c)
-	}
-}
-
-// wakeBlocked wakes the classes that a limit kept from free room.
-func (e *Engine) wakeBlocked(classes []*class) {
-	for _, c := range classes {
-		if c.asleep&(1<<laneFit) != 0 {
-			e.wake(c)
-		}
-	}
-}
-
-// wakeStuck wakes the classes that were parked before the last change, and pays for their next try.
-func (e *Engine) wakeStuck() {
-	for ; len(e.stuck) > 0; e.stuck = e.stuck[1:] {
-		first := e.stuck[0]
-		if first.ticket != first.class.ticket {
-			continue
-		}
-		if first.version == e.version || (e.credit <= 0 && !e.options.Exhaustive) {
-			break
-		}
-		e.credit -= first.class.cost
-		e.wake(first.class)
-	}
-	if hasMovable := e.movable > 0; hasMovable != e.hadMovable {
-		e.hadMovable = hasMovable
-		for _, q := range e.queues {
-			q.touch()
-		}
-	}
-}
-
-// retryAt returns when there will be credit for the stuck classes that are owed a try.
-func (e *Engine) retryAt() model.Time {
-	if len(e.stuck) == 0 || e.stuck[0].version == e.version {
-		return model.Never
-	}
-	return e.now.Add(model.Duration(1-min(e.credit, 0)/creditPerSecond) * model.Second)
 }
 
 // markUnfit notes that a kind found no free room.
@@ -179,5 +110,6 @@ func (e *Engine) reopenKinds() {
 		r.checked = 0
 		e.markDue(r)
 	}
+	e.wakeEverything()
 	e.changed()
 }

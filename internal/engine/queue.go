@@ -21,6 +21,7 @@ type queue struct {
 	users                    map[model.User]*account
 	// reservations are the soft ones beneath a leaf or a capped queue.
 	reservations []*reservation
+	watchers     watchers // the classes that a limit here blocked
 	index
 
 	// The rest is for leaves.

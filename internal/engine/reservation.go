@@ -107,6 +107,9 @@ func (e *Engine) release(j *job) {
 		e.freed(n)
 	}
 	e.doom(r, -1)
+	if r.Firm {
+		e.shiftAll(j.workers)
+	}
 	r.enterQueues(-1)
 	e.usageChanged(j.leaf)
 }
@@ -122,6 +125,7 @@ func (e *Engine) doom(r *reservation, sign int) {
 	for _, id := range r.Doomed {
 		if victim := e.jobs[id]; victim != nil {
 			victim.doomed = max(victim.doomed+sign, 0)
+			e.shiftAll(victim.workers)
 		}
 	}
 }
@@ -171,38 +175,33 @@ func (e *Engine) hide(r *reservation, sign int) {
 }
 
 // lift hides the soft reservations whose room a bid may use, until lower.
-func (e *Engine) lift(b *bid) (lifted []*reservation) {
-	if len(e.reservations) == 0 {
-		return nil
+func (e *Engine) lift(b *bid, evicting bool) (lifted []*reservation) {
+	near := b.job.leaf.reservations
+	if b.job.reservation != nil || b.limit != model.Forever {
+		near = e.reservations
 	}
-	consider := func(reservations []*reservation) {
-		for _, r := range reservations {
-			if e.steps++; !r.Firm && e.mayUse(b, r) && !slices.Contains(lifted, r) {
-				lifted = append(lifted, r)
-			}
+	for _, r := range near {
+		if e.mayUse(b.job, b.limit, r) && e.inTheWay(r, b, evicting) {
+			e.hide(r, 1)
+			lifted = append(lifted, r)
 		}
-	}
-	own := b.job.reservation
-	consider(b.job.leaf.reservations)
-	if own != nil || b.limit != model.Forever {
-		for _, q := range b.job.leaf.capped {
-			consider(q.reservations)
-		}
-		for _, part := range b.request.Parts {
-			for n := range e.cluster.WithRoom(part.Shape, planned) {
-				consider(e.host(n).reservations)
-			}
-		}
-	}
-	if own != nil {
-		for _, h := range own.holds {
-			consider(e.host(h.alloc.Node).reservations)
-		}
-	}
-	for _, r := range lifted {
-		e.hide(r, 1)
 	}
 	return lifted
+}
+
+// inTheWay reports whether hiding a reservation could make a difference to a bid.
+func (e *Engine) inTheWay(r *reservation, b *bid, evicting bool) bool {
+	j := b.job
+	if r.job == j || len(j.leaf.capped) > 0 || (evicting && b.lack.crosses) || (evicting && e.movable > 0) {
+		return true
+	}
+	return slices.ContainsFunc(r.holds, func(h hold) bool {
+		n := h.alloc.Node
+		if e.steps++; evicting && slices.ContainsFunc(e.host(n).workers, func(w *worker) bool { return yields(w.job, j, b.lack.hopes) }) {
+			return true
+		}
+		return e.anyRoom(&b.ask, []*placement.Node{n}, planned)
+	})
 }
 
 func (e *Engine) lower(lifted []*reservation) {
@@ -211,17 +210,16 @@ func (e *Engine) lower(lifted []*reservation) {
 	}
 }
 
-// mayUse reports whether a bid may use the room of a soft reservation: its own, a younger one than its own,
-// one of a job that it is ahead of in their leaf, or one that cannot start before the bid's time limit ends.
-func (e *Engine) mayUse(b *bid, r *reservation) bool {
-	j := b.job
+// mayUse reports whether a job may use the room of a soft reservation: its own, a younger one than its own,
+// one of a job that it is ahead of in their leaf, or one that cannot start before its time limit ends.
+func (e *Engine) mayUse(j *job, limit model.Duration, r *reservation) bool {
 	if own := j.reservation; own != nil && !own.Firm && own.Seq <= r.Seq {
 		return true
 	}
 	if j.leaf == r.job.leaf && len(j.workers) == 0 && j.priority() >= r.job.priority() && e.compareJobs(j, r.job, e.now) < 0 {
 		return true
 	}
-	return e.now.Add(b.limit) <= r.readyAt
+	return e.now.Add(limit) <= r.readyAt
 }
 
 // lenders returns the jobs whose lent room the holds lie on.

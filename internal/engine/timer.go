@@ -85,6 +85,7 @@ func (e *Engine) ringTimers() {
 			continue
 		}
 		e.update(t.job, func() { e.enforceDeadlines(t.job) })
+		e.shiftAll(t.job.workers)
 		e.changed()
 	}
 }

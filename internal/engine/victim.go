@@ -170,6 +170,12 @@ func (s *search) appendWays(found []victim, j *job, workers []*worker) []victim 
 			atStake += s.now.Sub(j.Started)
 		}
 		v.loss = model.GPUTimeOf(gpus, atStake)
+		if s.hopeful { // It is the taker's own jobs that must go, for it to end within its guarantee.
+			v.standing, v.priority = borrowed, 0
+			if j.leaf == s.bid.job.leaf {
+				v.loss = 0
+			}
+		}
 		return v
 	}
 	whole := len(j.shares) == 1 && slices.ContainsFunc(workers, (*worker).stays)

@@ -188,7 +188,15 @@ func (t *Tree) Leaf(path model.QueuePath) *Queue { return t.leaves[path] }
 func (q *Queue) Leaf() bool { return len(q.Children) == 0 }
 
 // HasGuarantee reports whether q is promised anything.
-func (q *Queue) HasGuarantee() bool { return len(q.guarantors) > 0 && q.guarantors[0] == q }
+func (q *Queue) HasGuarantee() bool { return q.Guarantor() == q }
+
+// Guarantor returns the nearest queue from q up that is promised anything, or nil.
+func (q *Queue) Guarantor() *Queue {
+	if len(q.guarantors) == 0 {
+		return nil
+	}
+	return q.guarantors[0]
+}
 
 // At returns the queue of that depth on the way from the root to q.
 func (q *Queue) At(depth int) *Queue {
