@@ -13,7 +13,7 @@ import (
 
 // Explain says why a request does not fit in a view. It visits every node.
 func (c *Cluster) Explain(r *Request, view Books) *model.Reason {
-	reason := &model.Reason{Kind: model.ReasonNoRoom, Message: "its workers fit group by group, but not all together" + withinWords(r.Within)}
+	reason := &model.Reason{Kind: model.ReasonNoRoom}
 	var short Part
 	room := 0
 	for _, p := range r.Parts {
@@ -22,6 +22,8 @@ func (c *Cluster) Explain(r *Request, view Books) *model.Reason {
 		}
 	}
 	if short.Shape == nil {
+		words, needs := r.describe()
+		reason.Needs, reason.Message = needs, fmt.Sprintf("it needs %s%s; there is room for each group, but not for all together", words, withinWords(r.Within))
 		return reason
 	}
 	s, v := c.prepared(short.Shape), c.view(view)

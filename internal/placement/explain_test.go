@@ -89,6 +89,21 @@ func TestExplain(t *testing.T) {
 	}
 }
 
+func TestUnlikeWorkersAreExplainedTogether(t *testing.T) {
+	f := cluster(t, machine("n", "", "gpu=8"))
+	f.occupy("n", "gpu=2")
+	r := f.request(needs("gpu=3"), 1, "")
+	r.Parts = append(r.Parts, f.request(needs("gpu=4"), 1, "").Parts...)
+	want := "it needs 1 worker of 3 GPUs, with 1 worker of 4 GPUs; there is room for each group, but not for all together"
+	if got := f.Explain(r, running); got.Message != want || got.Needs.String() != "gpu=7" {
+		t.Errorf("got %+v", got)
+	}
+	r.Parts[0].Count = 2
+	if got := f.Possible(r); got == nil || got.Needs.String() != "gpu=10" {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestStranded(t *testing.T) {
 	f := cluster(t, machine("n", "T4", "gpu=4 cpu=8"))
 	f.occupy("n", "gpu=0.7 cpu=6")

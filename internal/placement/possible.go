@@ -55,8 +55,9 @@ func (c *Cluster) impossible(r *Request) *model.Reason {
 			return reason
 		}
 	}
-	return &model.Reason{Kind: model.ReasonTooLarge, Advice: "ask for fewer or smaller workers",
-		Message: "each group of its workers would fit the empty cluster, but no way was found to fit them all" + withinWords(r.Within)}
+	words, needs := r.describe()
+	return &model.Reason{Kind: model.ReasonTooLarge, Needs: needs, Advice: "ask for fewer or smaller workers",
+		Message: fmt.Sprintf("it asks for %s%s; the empty cluster has room for each group, but no way was found to fit all together", words, withinWords(r.Within))}
 }
 
 func missing(message, advice string) *model.Reason {

@@ -35,6 +35,25 @@ func (p Part) describe() string {
 	return plural(p.Count, "worker") + " of " + p.Shape.describe()
 }
 
+// describe writes all the workers of a request for a sentence, and sums what they ask for.
+func (r *Request) describe() (string, resource.List) {
+	const mostShown = 4
+	var groups []string
+	total := resource.List{}
+	for _, p := range r.Parts {
+		if p.Count > 0 {
+			groups = append(groups, p.describe())
+			for name, a := range p.Shape.timesOver(p.Count) {
+				total[name] = total[name].Plus(a)
+			}
+		}
+	}
+	if len(groups) > mostShown {
+		groups = append(groups[:mostShown], plural(len(groups)-mostShown, "more group"))
+	}
+	return strings.Join(groups, ", with "), total
+}
+
 // timesOver returns what count workers ask for.
 func (s *Shape) timesOver(count int) resource.List {
 	total := resource.List{}
