@@ -45,6 +45,17 @@ type Queue struct {
 	Queues      []Queue  `json:"queues,omitempty"`
 }
 
+// WalkQueues visits every queue of a tree, depth first.
+func WalkQueues(queues []Queue, visit func(QueuePath, *Queue)) { walkQueues(queues, "", visit) }
+
+func walkQueues(queues []Queue, parent QueuePath, visit func(QueuePath, *Queue)) {
+	for i := range queues {
+		path := parent.Child(queues[i].Name)
+		visit(path, &queues[i])
+		walkQueues(queues[i].Queues, path, visit)
+	}
+}
+
 // QueueSettings are a queue's fields. Each may be left out, so the type also serves as an override.
 type QueueSettings struct {
 	Guarantee  resource.List `json:"guarantee,omitempty"`

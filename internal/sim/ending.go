@@ -34,7 +34,7 @@ func patience(file *config.File) model.Duration {
 			longest = max(longest, 32*model.Day)
 		}
 	}
-	walkQueues(file.Config.Queues, "", func(_ model.QueuePath, q *model.Queue) { consider(&q.QueueSettings) })
+	model.WalkQueues(file.Config.Queues, func(_ model.QueuePath, q *model.Queue) { consider(&q.QueueSettings) })
 	for _, e := range file.Events {
 		if e.Settings != nil {
 			consider(e.Settings)
@@ -48,14 +48,6 @@ func patience(file *config.File) model.Duration {
 	}
 	return model.Day + longest + finite(policy.MinRuntime) + finite(policy.Grace) + finite(policy.ReserveAfter) +
 		finite(policy.LendAfter) + finite(policy.MaxWait) + 4*finite(policy.HalfLife)
-}
-
-func walkQueues(queues []model.Queue, parent model.QueuePath, visit func(model.QueuePath, *model.Queue)) {
-	for i := range queues {
-		path := parent.Child(queues[i].Name)
-		visit(path, &queues[i])
-		walkQueues(queues[i].Queues, path, visit)
-	}
 }
 
 // moveOn sets the clock to the next instant, or ends the run.

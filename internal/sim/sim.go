@@ -24,6 +24,8 @@ type Options struct {
 	OnProgress func(ended, all int)
 	Chaos      Chaos
 	Engine     engine.Options
+	// Usage adds a server's figures to the result, at some cost in speed.
+	Usage bool
 }
 
 // Ending is why a run stopped.
@@ -51,6 +53,9 @@ type Result struct {
 	Notes config.Faults `json:"notes,omitempty"`
 	// Ledger has each job's own figures.
 	Ledger *report.Ledger `json:"-"`
+	// Usage and Series are nil without Options.Usage.
+	Usage  *report.Usage  `json:"-"`
+	Series *report.Series `json:"-"`
 }
 
 // Run plays a scenario. A config.Faults error blames the scenario.
@@ -87,6 +92,7 @@ type world struct {
 	progress progress
 	ending   Ending
 	ledger   report.Ledger
+	recorder *recorder
 	// relabel lets the baseline report jobs under their own queues.
 	relabel      func(*model.Event)
 	unmet, notes config.Faults
@@ -98,6 +104,9 @@ func newWorld(file *config.File, options Options) *world {
 		file: file, options: options, nodes: slices.Clone(file.Nodes), occupants: map[int][]model.OccupantID{},
 		jobs: make([]job, len(file.Jobs)), byID: make(map[model.JobID]*job, len(file.Jobs)),
 		events: slices.Clone(file.Events), chaos: newDice(options.Chaos), progress: progress{patience: patience(file)},
+	}
+	if options.Usage {
+		w.recorder = newRecorder()
 	}
 	for i := range file.Jobs {
 		j := &w.jobs[i]
@@ -133,7 +142,10 @@ func (w *world) run(ctx context.Context) (err error) {
 		if err := w.instant(); err != nil {
 			return err
 		}
-		w.moveOn()
+		last := w.now
+		if w.moveOn(); w.recorder != nil {
+			w.measureSince(last)
+		}
 	}
 	for _, e := range w.file.Expect {
 		if e.At == nil {
@@ -217,7 +229,9 @@ func (w *world) record(e *model.Event) error {
 			w.progress.made(w.now)
 		}
 	}
-	w.ledger.Add(e)
+	if w.ledger.Add(e); w.recorder != nil {
+		w.measure(e)
+	}
 	if w.options.OnEvent == nil {
 		return nil
 	}
@@ -254,5 +268,9 @@ func (w *world) result(queues []model.Queue) *Result {
 	if late := len(w.arrivals); late > 0 {
 		notes = append(notes, config.Fault{Message: fmt.Sprintf("%s would arrive after until, and so count for nothing", countJobs(late))})
 	}
-	return &Result{Ending: w.ending, Report: w.ledger.Report(w.now, queues), Unmet: w.unmet, Notes: notes, Ledger: &w.ledger}
+	result := &Result{Ending: w.ending, Report: w.ledger.Report(w.now, queues), Unmet: w.unmet, Notes: notes, Ledger: &w.ledger}
+	if w.recorder != nil {
+		result.Usage, result.Series = w.recorder.figures(w.now, queues)
+	}
+	return result
 }
