@@ -23,16 +23,23 @@ func (e *Engine) Submit(now model.Time, spec model.JobSpec) *model.Reason {
 	}
 	e.outsideEvent()
 	j, reason := e.admit(spec)
-	j.Seq, j.Submitted, j.Since = e.nextTick(), e.now, e.now
 	if reason != nil {
+		j.Seq, j.Submitted, j.Since = e.nextTick(), e.now, e.now
 		e.unbind(j)
 		j.Ending = &model.Ending{State: model.Rejected, Cause: model.Cause(reason.Kind), Message: reason.Error(), Reason: reason}
 		e.setState(j, model.Rejected, model.Event{Cause: j.Ending.Cause, Priority: j.Spec.Priority, Message: j.Ending.Message})
 		e.store(j)
 		return reason
 	}
+	e.enrol(j, e.now)
+	return nil
+}
+
+// enrol puts a job that was admitted in line.
+func (e *Engine) enrol(j *job, submitted model.Time) {
+	j.Seq, j.Submitted, j.Since = e.nextTick(), submitted, submitted
 	j.timer.job = j
-	e.jobs[spec.ID], e.bySeq[j.Seq] = j, j
+	e.jobs[j.Spec.ID], e.bySeq[j.Seq] = j, j
 	e.takeTurn(j, false)
 	for g, shape := range j.shapes {
 		e.cluster.Observe(shape, j.Spec.Groups[g].Count)
@@ -47,7 +54,6 @@ func (e *Engine) Submit(now model.Time, spec model.JobSpec) *model.Reason {
 			}
 		}
 	})
-	return nil
 }
 
 // Check says what Submit would, and submits nothing. It returns the spec with its defaults filled in.

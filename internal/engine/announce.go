@@ -61,7 +61,7 @@ func (e *Engine) tell(j *job) {
 
 // send puts a worker's Start or Stop in the plan.
 func (e *Engine) send(w *worker) {
-	w.unsent, w.repeatAt = false, model.Never
+	w.unsent, w.refused, w.repeatAt = false, false, model.Never
 	action := model.Action{Verb: model.Start, Worker: w.ref(), Placement: w.Placement, Restarts: w.job.Runs - 1}
 	if !w.stays() {
 		action.Verb, action.Cause, action.KillAt = model.Stop, w.Stopping.Cause, w.Stopping.KillAt

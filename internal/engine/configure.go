@@ -181,6 +181,9 @@ func (e *Engine) build(jobs []*job, history []model.QueueRecord) {
 	for i, j := range jobs {
 		occupied[i] = j.Spec.Queue
 	}
+	if e.needsNoQueue {
+		occupied, e.needsNoQueue = append(occupied, model.NoQueue), false
+	}
 	slices.Sort(occupied)
 	e.tree = quota.New(e.reg, config, slices.Compact(occupied))
 	e.tree.SetTime(e.now)

@@ -113,6 +113,11 @@ func (e *Engine) Adopt(now model.Time, id model.JobID, workers []model.Hold) (re
 			w.Confirmed, w.unsent = true, false
 			refs = append(refs, w.ref())
 		}
+		for _, h := range workers {
+			if len(j.workers) == len(workers) && h.Since != 0 && h.Since < j.Started {
+				j.Started, j.Since = h.Since, h.Since
+			}
+		}
 		return nil
 	})
 	e.publish()

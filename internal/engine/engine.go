@@ -73,7 +73,9 @@ type Engine struct {
 	disruption map[string]int
 	// hardwareChanged puts off what follows from a change of nodes until all of one instant are in.
 	hardwareChanged, setsChanged bool
-	shortfall                    string // the last warning about shrunken guarantees
+	// needsNoQueue has the next tree made with a leaf for model.NoQueue.
+	needsNoQueue bool
+	shortfall    string // the last warning about shrunken guarantees
 
 	jobs       map[model.JobID]*job
 	bySeq      map[uint64]*job

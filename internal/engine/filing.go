@@ -136,6 +136,8 @@ func (e *Engine) file(j *job) {
 	}
 	if !j.sidelined() && (j.Ending == nil || j.Ending.State == model.Pending) {
 		e.want(j, j.wants)
+	} else if j.Gate != nil && j.runs() {
+		e.want(j, f.holds)
 	} else {
 		e.want(j, nil)
 	}

@@ -48,6 +48,7 @@ type worker struct {
 	alloc    *placement.Alloc
 	charge   resource.Demand
 	repeatAt model.Time // when its last action is sent again
+	refused  bool       // its last Stop was
 	unsent   bool
 	taken    bool // by the eviction that is being tried
 }

@@ -141,18 +141,30 @@ func (e *Engine) stopRefused(w *worker, message string) {
 	if w.stays() {
 		return
 	}
-	j, notice := w.job, w.Stopping
-	alone := !slices.ContainsFunc(j.workers, func(other *worker) bool { return other != w && !other.stays() })
-	if alone && notice.Cause.Evicts() && !j.Suspended && (j.Ending == nil || j.Ending.Cause.Evicts()) {
-		if e.setStopping(w, nil); j.whole() {
-			j.Ending, j.SparedUntil, w.repeatAt = nil, e.now.Add(spareRefuserFor), model.Never
+	j := w.job
+	w.refused = true
+	stopping := slices.DeleteFunc(slices.Clone(j.workers), (*worker).stays)
+	unharmed := !slices.ContainsFunc(stopping, func(w *worker) bool { return !w.refused || w.Stopping.Gone || !w.Stopping.Cause.Evicts() })
+	if unharmed && !j.Suspended && (j.Ending == nil || j.Ending.Cause.Evicts()) {
+		notices := make([]*model.Stopping, len(stopping))
+		for i, w := range stopping {
+			notices[i] = w.Stopping
+			e.setStopping(w, nil)
+		}
+		if j.whole() {
+			for _, w := range stopping {
+				w.repeatAt = model.Never
+			}
+			j.Ending, j.SparedUntil = nil, e.now.Add(spareRefuserFor)
 			j.Evictions, j.LastEviction = j.Evictions-1, nil
 			e.release(j)
 			e.carryOn(j, model.CauseRefused)
 			e.emitFor(j, model.Event{Topic: model.TopicJob, Cause: model.CauseRefused, Message: message})
 			return
 		}
-		e.setStopping(w, notice)
+		for i, w := range stopping {
+			e.setStopping(w, notices[i])
+		}
 	}
 	e.giveUpOn(w)
 	w.repeatAt = e.now.Add(repeatRefusedAfter)

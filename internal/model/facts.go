@@ -159,4 +159,6 @@ type Reservation struct {
 type Hold struct {
 	Group     int       `json:"group"`
 	Placement Placement `json:"placement"`
+	// Since is when a worker that is adopted began to run, if that is known.
+	Since Time `json:"since,omitempty"`
 }

@@ -204,3 +204,14 @@ type JobChange struct {
 	Groups  []Group `json:"groups,omitempty"`
 	ByAdmin bool    `json:"byAdmin,omitempty"`
 }
+
+// Offer is a job that exists whether or not it is accepted.
+type Offer struct {
+	Spec JobSpec
+	// Since is when it began to wait.
+	Since Time
+	// Gate keeps it out of line for the back end's own reason.
+	Gate *Reason
+	// Running says that its workers are about to be adopted.
+	Running bool
+}

@@ -17,6 +17,9 @@ type Node struct {
 	StorageClass string        `json:"storageClass,omitempty"`
 	// Cards are known by their place in this list, which must not change while they are in use.
 	Cards []Card `json:"cards,omitempty"`
+	// Parts names the resources of Capacity that are parts of other cards, such as MIG slices that Kubernetes
+	// hands out, and says how much of a GPU one unit is. Quota counts them as gpu too.
+	Parts resource.List `json:"parts,omitempty"`
 	// Links has a row and a column for each card, or is empty where the links are unknown.
 	Links     [][]Link `json:"links,omitempty"`
 	NUMAZones int      `json:"numaZones,omitempty"`

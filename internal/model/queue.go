@@ -17,6 +17,9 @@ type QueuePath string
 // DefaultQueue is the one queue of a configuration that has none.
 const DefaultQueue QueuePath = "default"
 
+// NoQueue is where the jobs wait that no queue takes, if they cannot be rejected. No queue can have this name.
+const NoQueue QueuePath = "(none)"
+
 // Child returns the path of the child called name.
 func (p QueuePath) Child(name string) QueuePath {
 	if p == "" {

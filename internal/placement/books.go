@@ -78,6 +78,9 @@ const anywhere = -1
 // Books returns the books that the alloc is in.
 func (a *Alloc) Books() Books { return a.books }
 
+// Marks returns the counters that the alloc adds to. Callers must not change them.
+func (a *Alloc) Marks() []model.Counter { return a.marks }
+
 // A ledger sums the allocs of one node that are in exactly the same books.
 type ledger struct {
 	books   Books
@@ -248,6 +251,9 @@ func (a *Alloc) Charge() resource.Demand {
 		return a.charge
 	}
 	a.charge, a.naming = a.demand(), c.naming
+	if gpu := a.Node.kind.inParts(a.scalars); gpu > 0 {
+		a.charge = a.charge.Plus(resource.Demand{{Index: resource.GPUIndex, Amount: gpu}}, 1)
+	}
 	var share resource.Amount
 	for i, p := range a.pieces {
 		if p.card >= len(cards) {

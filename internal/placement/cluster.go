@@ -99,6 +99,9 @@ func (n *Node) Spec() *model.Node { return &n.spec }
 // Allocatable returns the node's capacity less its reserves and the cards that are out.
 func (n *Node) Allocatable() resource.List {
 	list := maps.Clone(n.kind.list)
+	if len(n.kind.parts) > 0 {
+		list[resource.GPU] = n.kind.inParts(n.kind.empty.scalars.Demand())
+	}
 	for i, card := range n.spec.Cards {
 		if card.Out == "" {
 			list[resource.GPU] += resource.Whole
@@ -157,6 +160,9 @@ func (c *Cluster) count(n *Node, sign resource.Amount) {
 			} else {
 				add(&c.capacity, resource.Index(i), a)
 			}
+		}
+		if len(n.kind.parts) > 0 {
+			add(&c.capacity, resource.GPUIndex, n.kind.inParts(n.kind.empty.scalars.Demand()))
 		}
 		for i, card := range n.spec.Cards {
 			if card.Out != "" {

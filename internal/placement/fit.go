@@ -189,6 +189,9 @@ func (c *Cluster) Least(s *Shape) (d resource.Demand, exact bool) {
 					charge[name] = count * p.share
 				}
 			}
+			if gpu := k.inParts(s.scalars); gpu > 0 {
+				charge[resource.GPU] += gpu
+			}
 			least = s.lesser(least, charge)
 		}
 	}

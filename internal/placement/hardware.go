@@ -50,7 +50,9 @@ type kind struct {
 	board        *board
 	storageClass string
 	list         resource.List
-	empty        space
+	// parts has the GPU that one unit of a resource counts as.
+	parts resource.Demand
+	empty space
 	// nodes holds for the present layout.
 	nodes *domain
 }
@@ -64,6 +66,9 @@ func (c *Cluster) holdKind(spec *model.Node) *kind {
 	}
 	boardKey := boardKey(spec)
 	key := fmt.Sprintf("%s %q %q", boardKey, spec.StorageClass, list)
+	if len(spec.Parts) > 0 {
+		key += " " + spec.Parts.String()
+	}
 	k := c.kinds[key]
 	if k == nil {
 		b := c.boards[boardKey]
@@ -73,7 +78,7 @@ func (c *Cluster) holdKind(spec *model.Node) *kind {
 			c.listModels()
 		}
 		b.holds++
-		k = &kind{key: key, hash: hashOf(key), board: b, storageClass: spec.StorageClass, list: list}
+		k = &kind{key: key, hash: hashOf(key), board: b, storageClass: spec.StorageClass, list: list, parts: c.scalarsOf(spec.Parts)}
 		k.fillEmpty(c.reg)
 		c.kinds[key] = k
 		c.inventory++
@@ -92,6 +97,14 @@ func (c *Cluster) releaseKind(k *kind) {
 		delete(c.boards, k.board.key)
 		c.listModels()
 	}
+}
+
+// inParts returns the GPU that these amounts of the node's other resources count as.
+func (k *kind) inParts(scalars resource.Demand) (gpu resource.Amount) {
+	for _, p := range k.parts {
+		gpu += min(resource.MulDiv(scalars.At(p.Index), p.Amount, 1), resource.Largest)
+	}
+	return gpu
 }
 
 func hashOf(key string) uint64 {

@@ -23,7 +23,7 @@ func (c *Cluster) Load(p model.Placement, s *Shape, marks []model.Counter) *Allo
 	list := p.Resources
 	if s != nil {
 		a.rules = s.spec.Rules
-		if len(marks) == 0 {
+		if marks == nil {
 			a.marks = s.spec.Marks
 		}
 		if len(list) == 0 {

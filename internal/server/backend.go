@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
 	"allot.dev/allot/internal/wire"
 )
 
@@ -82,6 +83,10 @@ type Engine interface {
 	Gate(now model.Time, id model.JobID, reason *model.Reason) error
 	Halt(now model.Time, id model.JobID, ending model.Ending, pause model.Duration) error
 	Adopt(now model.Time, id model.JobID, workers []model.Hold) ([]model.WorkerRef, error)
+	Offer(now model.Time, offer model.Offer) *model.Reason
+	Regroup(now model.Time, id model.JobID, groups []model.Group, queue model.QueuePath) *model.Reason
+	Rebook(now model.Time, worker model.WorkerRef, resources resource.List, marks []model.Counter)
+	StillFits(worker model.WorkerRef) bool
 	Report(now model.Time, r model.Report)
 
 	Job(id model.JobID) (model.JobRecord, bool)
@@ -90,6 +95,12 @@ type Engine interface {
 	Reason(id model.JobID) *model.Reason
 	Queues(now model.Time) []model.QueueStatus
 	Nodes() []model.NodeStatus
+}
+
+// Configurer is a back end that has a part of the configuration of its own.
+type Configurer interface {
+	// Complete takes a valid file that is being reloaded, and returns what to put in force. It runs on the loop.
+	Complete(file model.Config) model.Config
 }
 
 // Launcher is a back end that runs jobs submitted through the API.

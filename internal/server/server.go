@@ -183,6 +183,9 @@ func (s *Server) Reload(ctx context.Context, cfg model.Config, server config.Ser
 		return errors.New("server.tls cannot be turned on or off by a reload; restart the server, which leaves jobs running")
 	}
 	err = s.loop.record(ctx, func(t Turn) error {
+		if configurer, ok := s.backend.(Configurer); ok && cfg.Validate() == nil {
+			cfg = configurer.Complete(cfg)
+		}
 		err := t.Configure(t.Now, cfg, s.accounts.self.User)
 		if err == nil {
 			s.settings.Store(settings)
