@@ -94,13 +94,14 @@ func (b benchmark) run(out io.Writer, seeds uint64) error {
 	var compared int
 	for _, list := range b.lists {
 		var sum outcome
-		var slowest time.Duration
+		var slowest measure.Span
 		for seed := range seeds {
 			elapsed := measure.Start()
 			if err := b.play(arrivals(b.pods[list], b.gpus, seed), &sum); err != nil {
 				return fmt.Errorf("pod list %s, seed %d: %w", list, seed, err)
 			}
-			slowest = max(slowest, elapsed().Wall)
+			took := elapsed()
+			slowest = measure.Span{Wall: max(slowest.Wall, took.Wall), CPU: max(slowest.CPU, took.CPU)}
 		}
 		share := 100 * float64(sum.allocated) / float64(b.gpus) / float64(seeds)
 		peers, verdict, multi := "-\t-", "-", "-"
@@ -116,7 +117,8 @@ func (b benchmark) run(out io.Writer, seeds uint64) error {
 			placed := 100 * float64(sum.multiStarted) / float64(sum.multi)
 			multi = fmt.Sprintf("%.1f%% %s", placed, measure.Verdict(placed >= multiTarget))
 		}
-		fmt.Fprintf(table, "  %s\t%s\t%.2f\t%s\t%s\t%.2f s %s\n", list, peers, share, verdict, multi, slowest.Seconds(), measure.Verdict(slowest < runTarget))
+		fmt.Fprintf(table, "  %s\t%s\t%.2f\t%s\t%s\t%.2f s (CPU %.2f s) %s\n", list, peers, share, verdict, multi,
+			slowest.Wall.Seconds(), slowest.CPU.Seconds(), measure.Verdict(slowest.Wall < runTarget))
 	}
 	if compared > 0 {
 		fmt.Fprintf(table, "  mean lead over FGD on the %d lists with no target of their own: %+.2f %s\n", compared, lead/float64(compared), measure.Verdict(lead > 0))

@@ -61,6 +61,7 @@ type Alloc struct {
 	Node *Node
 
 	books  Books
+	salt   uint64
 	pieces []piece
 	// scalars is all that is not on a card.
 	scalars resource.Demand
@@ -112,10 +113,17 @@ func (c *Cluster) Book(a *Alloc, books Books) {
 	if a.books == books {
 		return
 	}
+	if a.salt == 0 {
+		c.salts++
+		a.salt = stir(c.salts, 0) | 1
+	}
+	if l := c.layout; l != nil {
+		from, to := &l.readers[a.books], &l.readers[books]
+		c.touch(a.Node, (from[0]^to[0])|(from[1]^to[1]))
+	}
 	c.enter(a, -1)
 	a.books = books
 	c.enter(a, 1)
-	c.touch(a.Node)
 }
 
 func (c *Cluster) enter(a *Alloc, sign int) {
@@ -125,6 +133,7 @@ func (c *Cluster) enter(a *Alloc, sign int) {
 	n, times := a.Node, resource.Amount(sign)
 	l := n.ledger(a.books)
 	l.allocs += sign
+	n.state += uint64(times) * stir(a.salt, uint64(a.books))
 	l.scalars.Add(a.scalars, sign)
 	if a.zone != anywhere {
 		zone := resource.Index(a.zone)

@@ -43,6 +43,8 @@ type Cluster struct {
 	// Caches note the epoch that they were made in. The inventory follows the kinds of hardware;
 	// rights, all else that says where a shape may go; and naming, the quota names of models.
 	inventory, rights, naming uint64
+	// salts counts the allocs and facts that have gone into nodes' states.
+	salts uint64
 	// layout is nil from a change of nodes until the next question.
 	layout *layout
 	// plain turns the index and the caches off. It is the reference that tests compare with.
@@ -84,6 +86,9 @@ type Node struct {
 	// rank is its place by name, and its bit in every set of nodes.
 	rank    int
 	ledgers []ledger
+	// state is a digest of its facts and books. It comes back when a booking is undone, so a search
+	// that tries victims and puts them back costs the views nothing.
+	state   uint64
 	staying []resource.Amount
 	// spaces has an entry for each view in use. A bit of fresh says that the entry is up to
 	// date, and a bit of indexed that the view's index is too.
@@ -133,7 +138,9 @@ func (c *Cluster) SetNode(spec model.Node) *Node {
 	}
 	n.spec, n.kind = spec, next
 	c.count(n, 1)
-	c.touch(n)
+	c.salts++
+	n.state += stir(c.salts, 0)
+	c.touch(n, everyView)
 	return n
 }
 
@@ -147,7 +154,7 @@ func (c *Cluster) RemoveNode(name model.NodeName) {
 	c.count(n, -1)
 	delete(c.byName, name)
 	c.spareIDs, c.layout = append(c.spareIDs, n.ID), nil
-	n.spec.Down, n.rank, n.fresh, n.indexed = true, 0, 0, 0
+	n.spec.Down, n.rank, n.spaces, n.fresh, n.indexed = true, 0, nil, 0, 0
 }
 
 // count adds a node to the cluster's totals, or takes it away.

@@ -16,6 +16,8 @@ type view struct {
 	layout *layout
 	plain  bool
 	stale  []*Node
+	// states has each node's state when it was last indexed.
+	states []uint64
 
 	open, idle bitset
 	// whole and largest are ladders of the cards; scalars has one for each resource asked about.
@@ -71,18 +73,26 @@ func (l *layout) addView(books Books, plain bool) {
 	for _, level := range l.levels {
 		v.domainGPU = append(v.domainGPU, make([]resource.Amount, len(level)))
 	}
+	for in := range l.readers {
+		for i, side := range books.sides() {
+			if Books(in)&side != 0 {
+				l.readers[in][i] |= 1 << v.slot
+			}
+		}
+	}
+	v.states = make([]uint64, count)
 	l.views[books], l.active = v, append(l.active, v)
 }
 
-// touch notes that what is free on a node has changed.
-func (c *Cluster) touch(n *Node) {
-	n.fresh = 0
-	if c.layout != nil {
-		for ; n.indexed != 0; n.indexed &= n.indexed - 1 {
-			v := c.layout.active[bits.TrailingZeros64(n.indexed)]
-			v.stale = append(v.stale, n)
-		}
+const everyView = ^uint64(0)
+
+// touch notes that what is free on a node has changed in some views.
+func (c *Cluster) touch(n *Node, views uint64) {
+	for todo := n.indexed & views; todo != 0 && c.layout != nil; todo &= todo - 1 {
+		v := c.layout.active[bits.TrailingZeros64(todo)]
+		v.stale = append(v.stale, n)
 	}
+	n.fresh, n.indexed = n.fresh&^views, n.indexed&^views
 }
 
 // space returns what is free on a node. It holds until the node's books change.
@@ -97,7 +107,9 @@ func (v *view) read(n *Node) {
 	if n.spaces = grown(n.spaces, v.slot+1); n.spaces[v.slot] == nil {
 		n.spaces[v.slot] = &space{}
 	}
-	n.spaces[v.slot].read(n, v.books)
+	if sp := n.spaces[v.slot]; sp.state != n.state || sp.books != v.books || v.plain {
+		sp.read(n, v.books)
+	}
 	n.fresh |= 1 << v.slot
 }
 
@@ -106,8 +118,11 @@ func (v *view) refresh() {
 		v.stale = append(v.stale[:0], v.layout.nodes...)
 	}
 	for _, n := range v.stale {
+		if n.indexed |= 1 << v.slot; v.states[n.rank] == n.state && !v.plain {
+			continue
+		}
 		sp := v.space(n)
-		n.indexed |= 1 << v.slot
+		v.states[n.rank] = n.state
 		if v.open.has(n.rank) != sp.open {
 			v.open.flip(n.rank)
 		}

@@ -56,20 +56,19 @@ var families = []family{
 	{"A30", fourUnits, []int{6, 12, 24}},
 	{"A100 40GB", sevenUnits, []int{5, 10, 20, 40}},
 	{"A100", sevenUnits, []int{10, 20, 40, 80}},
+	{"A100", sevenUnits, []int{5, 10, 20, 40}},
 	{"H100", sevenUnits, []int{10, 20, 40, 80}},
 	{"H200", sevenUnits, []int{18, 35, 71, 141}},
 	{"B200", sevenUnits, []int{23, 45, 90, 180}},
 }
 
-// familyOf goes by the model's name, and by its memory, since an A100 comes in two sizes.
+// familyOf goes by the model's name and memory: an A100 comes in two sizes, and the 94 GB H100 has other profiles.
 func familyOf(c model.Card) *family {
-	name := c.Model
-	if c.Memory > 0 && c.Memory <= 48<<30 {
-		name += " 40GB"
-	}
 	for i := range families {
-		if hasWords(name, families[i].model) {
-			return &families[i]
+		f := &families[i]
+		size := resource.Amount(f.gigabytes[len(f.gigabytes)-1]) << 30
+		if hasWords(c.Model, f.model) && (c.Memory == 0 || max(c.Memory-size, size-c.Memory) <= size/10) {
+			return f
 		}
 	}
 	return nil

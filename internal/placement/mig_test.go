@@ -116,6 +116,12 @@ func TestFixedSlicesAreDevices(t *testing.T) {
 	f.one("gpuMemory=1Gi", "")
 }
 
+func TestOtherSizesOfAModelAreNotCut(t *testing.T) {
+	if CanSlice(model.Card{Model: "NVIDIA H100 NVL", Memory: 95830 << 20}) || !CanSlice(model.Card{Model: "H100", Memory: 80e9}) {
+		t.Error("only the 80 GB H100 has the profiles of the table")
+	}
+}
+
 func TestLayOut(t *testing.T) {
 	for _, c := range []struct{ model, profiles, want string }{
 		{"H100", "3g.40gb 1g.10gb 2g.20gb 1g.10gb", "[{3g.40gb 4 } {1g.10gb 0 } {2g.20gb 2 } {1g.10gb 1 }]"},

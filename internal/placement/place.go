@@ -170,6 +170,8 @@ func (t *search) anyHome() *domain {
 		return t.ifHolds(only(t.beside[0].Node))
 	case insideNode(t.within):
 		return t.anyNode()
+	case t.simple && t.ifHolds(&l.all) == nil:
+		return nil
 	}
 	var name string
 	if len(t.beside) > 0 {

@@ -137,12 +137,22 @@ func (w *world) change(live fixture, allocs []*Alloc) {
 			live.RemoveNode(n.Name)
 			*n = w.node(i)
 		}
+	case 4:
+		// Try some victims, look at one view, and put them back.
+		victims := allocs[w.IntN(len(allocs)+1):]
+		for _, a := range victims {
+			defer live.Book(a, a.Books())
+			live.Book(a, a.Books()&^Staying)
+		}
+		live.Fits(live.request(w.shape(), 1, ""), pick(w, running, Staying|Claimed))
+		return
 	default:
 		if len(allocs) > 0 {
 			j := w.IntN(len(allocs))
 			w.facts[j].books = pick(w, 0, 0, 0, Present, running, Held)
 			live.Book(allocs[j], w.facts[j].books)
 		}
+		return
 	}
 	live.SetNode(w.nodes[i])
 }

@@ -10,6 +10,9 @@ import (
 // A space is what is free on one node in one view.
 type space struct {
 	kind *kind
+	// books and state say what it was read from.
+	books Books
+	state uint64
 	// open is false for a node that is down or cordoned. An idle node has all of its kind's space.
 	open, idle bool
 	scalars    resource.Vector
@@ -32,7 +35,14 @@ type cardSpace struct {
 // read fills the space from the node's ledgers.
 func (sp *space) read(n *Node, view Books) {
 	sp.copy(&n.kind.empty)
-	for _, side := range view.sides() {
+	sp.books, sp.state = view, n.state
+	sides := view.sides()
+	// The side without Present has all that the other has, unless something is Present alone.
+	first := 1
+	if slices.ContainsFunc(n.ledgers, func(l ledger) bool { return l.allocs > 0 && l.books&sides[0] != 0 && l.books&sides[1] == 0 }) {
+		first = 0
+	}
+	for _, side := range sides[first:] {
 		var use *ledger
 		for i := range n.ledgers {
 			if l := &n.ledgers[i]; l.allocs > 0 && l.books&side != 0 {
