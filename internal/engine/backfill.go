@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -18,7 +17,7 @@ const firstPatience = 30 * model.Minute
 func (e *Engine) reserveLanes(leaf *queue) lanes {
 	open := reserveLanes
 	for _, r := range leaf.reservations {
-		if r.open && r.Since.Add(e.policy.LendAfter) <= e.now {
+		if r.open && e.staleAt(r) <= e.now {
 			continue
 		}
 		if open &^= 1 << laneRipe; r.Guaranteed {
@@ -26,6 +25,13 @@ func (e *Engine) reserveLanes(leaf *queue) lanes {
 		}
 	}
 	return open
+}
+
+// staleAt is when a reservation stops keeping others of its leaf from reserving, if it may never be met.
+// The more the leaf has, the later, so their number grows only with the logarithm of the wait.
+func (e *Engine) staleAt(r *reservation) model.Time {
+	doublings := min(len(r.job.leaf.reservations)-1, 16)
+	return r.Since.Add(min(max(e.policy.LendAfter, model.Minute), model.Day) << doublings)
 }
 
 // makeWay is asked before a job takes free room, and reports whether that room may no longer be free.
@@ -69,12 +75,23 @@ func (e *Engine) passedOver(c *class, nodes []*placement.Node) (first *class) {
 				other.set(k.id, 1<<laneRipe)
 			}
 		}
-		if found := e.pick(q, owed, other); found != nil && e.before(found, cmp.Or(first, c)) {
+		found := e.pick(q, owed, other)
+		if found == nil || !(e.before(found, c) || (found.leaf == c.leaf && e.compareInLeaf(found, c) < 0)) {
+			return
+		}
+		if first == nil || e.before(found, first) {
 			first = found
 		}
 	}
 	if root := e.queues[0]; root.mayReserve() {
 		look(root, func(k *kind) bool { return root.ready.has(k.id, reserveLanes) && e.anyRoom(&k.ask, nodes, 0) })
+	}
+	// Within one leaf, a guarantee that covers only the smaller job does not make it the earlier one.
+	for _, own := range c.leaf.classes {
+		if first == nil && own.lanes&(1<<laneRipe) != 0 && e.compareInLeaf(own, c) < 0 {
+			look(c.leaf, func(k *kind) bool { return e.anyRoom(&k.ask, nodes, 0) })
+			break
+		}
 	}
 	for _, q := range c.leaf.capped {
 		look(q, func(k *kind) bool { return q.Full(k.demand) })

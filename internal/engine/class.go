@@ -40,6 +40,7 @@ type class struct {
 
 	lanes   lanes // those that it stands in
 	starved bool
+	since   model.Time // when its first job was submitted
 	sleep
 }
 
@@ -131,6 +132,7 @@ func (e *Engine) enqueueFor(j *job, counts []int) {
 		}
 		c.jobs = sorted.Insert(c.jobs, j, compareInClass)
 		if c.jobs[0] == j {
+			c.since = j.Submitted
 			e.wake(c)
 		}
 		j.filed.classes = append(j.filed.classes, c)

@@ -239,7 +239,7 @@ func (s *search) clearForEquals(part placement.Part, nodes iter.Seq[*placement.N
 	for room.total < part.Count {
 		if len(offers) == 0 {
 			if s.reach == (reach{}) && s.bid.request.Within == "" && !s.bid.lack.hopes && !s.bid.lack.anything {
-				s.bid.lack.short = part.Count - room.total
+				s.bid.lack.short, s.bid.lack.counted = part.Count-room.total, room.on
 			}
 			s.giveBackTo(0)
 			return false

@@ -40,6 +40,7 @@ func (e *Engine) Override(now model.Time, o model.Override) error {
 		}
 		break
 	}
+	overrides = e.withoutUndone(overrides, o)
 	config := overridden(e.config, overrides)
 	if faults := config.Validate(); faults != nil {
 		return faults
@@ -52,6 +53,31 @@ func (e *Engine) Override(now model.Time, o model.Override) error {
 	e.emit(model.Event{Topic: model.TopicQueue, Queue: o.Queue, By: o.By, Message: message})
 	e.reconfigure()
 	return nil
+}
+
+// withoutUndone handles the lasting end of a pause or a drain. Unless the configuration itself says otherwise,
+// that leaves no override behind, which would defeat a later pause in the file.
+func (e *Engine) withoutUndone(overrides []model.Override, o model.Override) []model.Override {
+	var own model.QueueSettings
+	walk(overridden(e.config, nil).Queues, "", func(path model.QueuePath, q *model.Queue) {
+		if path == o.Queue {
+			own = q.QueueSettings
+		}
+	})
+	undoes := func(set, configured *bool) bool {
+		return o.Until == 0 && !model.Value(set, true) && !model.Value(configured, false)
+	}
+	for i := range overrides {
+		if set := &overrides[i].Set; overrides[i].Queue == o.Queue {
+			if undoes(o.Set.Paused, own.Paused) {
+				set.Paused = nil
+			}
+			if undoes(o.Set.Draining, own.Draining) {
+				set.Draining = nil
+			}
+		}
+	}
+	return slices.DeleteFunc(overrides, func(o model.Override) bool { return describeSettings(o.Set) == "{}" })
 }
 
 // ClearOverrides returns a queue to what the configuration says.
@@ -104,20 +130,23 @@ func overridden(config model.Config, overrides []model.Override) model.Config {
 	if len(config.Queues) == 0 {
 		config.Queues = []model.Queue{{Name: string(model.DefaultQueue), QueueSettings: model.QueueSettings{Order: model.OrderFair}}}
 	}
-	config.Queues = overlay(config.Queues, "", overrides)
-	return config
-}
-
-func overlay(queues []model.Queue, parent model.QueuePath, overrides []model.Override) []model.Queue {
-	queues = slices.Clone(queues)
-	for i := range queues {
-		q, path := &queues[i], parent.Child(queues[i].Name)
+	config.Queues = walk(config.Queues, "", func(path model.QueuePath, q *model.Queue) {
 		for _, o := range overrides {
 			if o.Queue == path {
 				q.QueueSettings = q.With(o.Set)
 			}
 		}
-		q.Queues = overlay(q.Queues, path, overrides)
+	})
+	return config
+}
+
+// walk returns a copy of a tree of queues, each as visit left it.
+func walk(queues []model.Queue, parent model.QueuePath, visit func(model.QueuePath, *model.Queue)) []model.Queue {
+	queues = slices.Clone(queues)
+	for i := range queues {
+		q, path := &queues[i], parent.Child(queues[i].Name)
+		visit(path, q)
+		q.Queues = walk(q.Queues, path, visit)
 	}
 	return queues
 }

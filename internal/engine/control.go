@@ -135,7 +135,7 @@ func (e *Engine) Change(now model.Time, id model.JobID, change model.JobChange, 
 		}
 		next, notes := &job{JobRecord: model.JobRecord{Spec: j.Spec}, leaf: j.leaf}, []string(nil)
 		spec := &next.Spec
-		spec.ByAdmin = spec.ByAdmin || change.ByAdmin
+		spec.ByAdmin = change.ByAdmin
 		if change.Priority != nil {
 			spec.Priority, notes = new(*change.Priority), append(notes, "priority "+change.Priority.String())
 		}
@@ -152,9 +152,6 @@ func (e *Engine) Change(now model.Time, id model.JobID, change model.JobChange, 
 		if reason := e.admitChange(j, next, change); reason != nil {
 			return reason
 		}
-		if len(notes) > 0 {
-			e.audit(j, by, "changed to "+strings.Join(notes, ", "))
-		}
 		if change.Queue != nil || change.Priority != nil || !slices.Equal(j.shapes, next.shapes) || !slices.Equal(j.needed(), next.needed()) {
 			e.release(j)
 			e.recharge(j, nil)
@@ -163,6 +160,9 @@ func (e *Engine) Change(now model.Time, id model.JobID, change model.JobChange, 
 		j.Spec, j.leaf = next.Spec, next.leaf
 		e.appraise(j)
 		e.shiftAll(j.workers)
+		if len(notes) > 0 {
+			e.emitFor(j, model.Event{Topic: model.TopicJob, By: by, Priority: j.Spec.Priority, Message: "changed to " + strings.Join(notes, ", ")})
+		}
 		return nil
 	})
 }

@@ -165,7 +165,9 @@ func (e *Engine) findRoom(b *bid) room {
 		}
 	}
 	if b.owed > 0 {
-		owed := e.place(b, loose, 0)
+		e.stiffen(b, 1)
+		owed := e.place(b, loose, quota.Firm)
+		e.stiffen(b, -1)
 		if owed.holds != nil && b.job.leaf.Owed(chargeOf(owed.holds)) > 0 {
 			return owed
 		}

@@ -99,6 +99,8 @@ func (e *Engine) planEviction(b *bid, rules searchRules) *eviction {
 		b.lack.hopes, b.lack.anything = true, b.lack.anything || guarantor != j.leaf.Queue
 	}
 	defer e.lower(e.lift(b, true))
+	e.stiffen(b, 1)
+	defer e.stiffen(b, -1)
 	for _, r := range [...]reach{{}, {swap: true}, {hopeful: true}, {swap: true, move: true}} {
 		s := search{Engine: e, searchRules: rules, reach: r, bid: b, demand: b.demand, owed: b.owed, fair: fair}
 		s.chooseBooks()
@@ -124,7 +126,7 @@ func (s *search) chooseBooks() {
 	s.view, s.books = planned|placement.Held, quota.Held
 	switch {
 	case s.bid.owed > 0:
-		s.view, s.books = planned, 0
+		s.view, s.books = planned, quota.Firm
 	case s.bid.job.pinned():
 		s.view, s.books = planned|soft, quota.Held|quota.Lent
 	}
@@ -145,9 +147,8 @@ func (s *search) worthHoping(guarantor *quota.Queue) bool {
 			most = most.Plus(j.filed.holds, 1)
 		}
 	}
-	taker.leaf.Try(most, -1)
-	defer taker.leaf.Try(most, 1)
-	return len(most) > 0 && guarantor.Covers(s.demand)
+	s.bid.lack.lesser = most
+	return len(most) > 0 && taker.leaf.coversWithout(most, s.demand)
 }
 
 // run makes a plan and judges it. Where it breaks a rule, the search drops what it wrongly assumed and starts over.

@@ -45,7 +45,9 @@ func (e *Engine) withdraw(j *job) filing {
 	before := j.filed
 	for _, c := range before.classes {
 		c.jobs = sorted.Remove(c.jobs, j, compareInClass)
-		c.leaf.touch()
+		if c.leaf.touch(); len(c.jobs) > 0 {
+			c.since = c.jobs[0].Submitted
+		}
 	}
 	e.tally(j, -1)
 	j.filed = filing{open: true}

@@ -167,6 +167,9 @@ func (e *Engine) markLeaf(leaf *queue) {
 	if leaf.Settings.Order == model.OrderFair {
 		rankUsers(leaf)
 	}
+	for _, r := range leaf.reservations {
+		reached(e.staleAt(r))
+	}
 	reserving := e.reserveLanes(leaf)
 	for _, c := range leaf.classes {
 		j := c.jobs[0]
@@ -179,7 +182,7 @@ func (e *Engine) markLeaf(leaf *queue) {
 			if c.starved && !slices.ContainsFunc(leaf.reservations, func(r *reservation) bool { return c.user == nil || r.job.Spec.User == c.user.user }) {
 				c.lanes |= 1 << laneRipe
 			}
-			if !reached(j.Submitted.Add(e.policy.ReserveAfter)) && !c.starved {
+			if !reached(c.since.Add(e.policy.ReserveAfter)) && !c.starved {
 				c.lanes &^= 1 << laneRipe
 			}
 		}

@@ -120,7 +120,7 @@ func (e *Engine) starvesAt(c *class) model.Time {
 	if c.leaf.Settings.Order == model.OrderFair {
 		lastStart = c.user.lastStart
 	}
-	return max(c.jobs[0].Submitted, lastStart).Add(e.policy.MaxWait)
+	return max(c.since, lastStart).Add(e.policy.MaxWait)
 }
 
 // strictHead returns the one waiting job of a strict leaf that may start, and when aging puts another first.

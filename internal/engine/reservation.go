@@ -189,6 +189,23 @@ func (e *Engine) lift(b *bid, evicting bool) (lifted []*reservation) {
 	return lifted
 }
 
+// stiffen makes a bid that is within its guarantee respect the room held for the overdue jobs ahead of it
+// in its own leaf, until it is called with -1. Otherwise a queue's small jobs could starve its large one.
+func (e *Engine) stiffen(b *bid, sign int) {
+	if b.owed == 0 {
+		return
+	}
+	for _, r := range b.job.leaf.reservations {
+		if r.book == placement.Held && r.job.Submitted.Add(e.policy.MaxWait) <= e.now && !e.mayUse(b.job, b.limit, r) {
+			e.hide(r, sign)
+			if sign > 0 {
+				e.book(r.holds, placement.Claimed)
+			}
+			r.job.leaf.Book(quota.Firm, r.demand, sign)
+		}
+	}
+}
+
 // inTheWay reports whether hiding a reservation could make a difference to a bid.
 func (e *Engine) inTheWay(r *reservation, b *bid, evicting bool) bool {
 	j := b.job

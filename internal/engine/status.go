@@ -55,7 +55,13 @@ func (q *queue) beyondGuarantee(borrowed resource.Vector) resource.Demand {
 }
 
 // Nodes returns every node, by name.
-func (e *Engine) Nodes() []model.NodeStatus {
+func (e *Engine) Nodes() []model.NodeStatus { return e.NodesFrom(0, len(e.cluster.Nodes())) }
+
+// NodesFrom returns a page of Nodes, so that a large cluster can be read between decisions.
+func (e *Engine) NodesFrom(first, count int) []model.NodeStatus {
+	nodes := e.cluster.Nodes()
+	nodes = nodes[min(first, len(nodes)):]
+	nodes = nodes[:min(count, len(nodes))]
 	var waiting []*placement.Shape
 	for _, k := range e.kinds.byID {
 		if k != nil {
@@ -67,8 +73,8 @@ func (e *Engine) Nodes() []model.NodeStatus {
 	slices.SortFunc(waiting, compareShapes)
 	waiting = slices.Compact(waiting)
 
-	statuses := make([]model.NodeStatus, 0, len(e.cluster.Nodes()))
-	for _, n := range e.cluster.Nodes() {
+	statuses := make([]model.NodeStatus, 0, len(nodes))
+	for _, n := range nodes {
 		status := model.NodeStatus{Node: *n.Spec(), Allocatable: n.Allocatable(), Stranded: e.cluster.Stranded(n, waiting)}
 		var used resource.Demand
 		h := e.host(n)

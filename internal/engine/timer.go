@@ -80,7 +80,7 @@ func (e *Engine) ringTimers() {
 		t := e.timers[0]
 		e.timers.set(t, model.Never)
 		if t.leaf != nil {
-			e.wakeAll(t.leaf.classes)
+			e.wakeBlocked(t.leaf.classes)
 			t.leaf.touch()
 			continue
 		}

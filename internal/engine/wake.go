@@ -35,10 +35,16 @@ type sleep struct {
 type lack struct {
 	// short is at most how many more workers would have to fit.
 	short int
+	// counted is how many fitted on each node, where that is known.
+	counted map[*placement.Node]int
 	// limited says that a max stood in its way, and crosses that it may evict in other leaves.
 	limited, crosses bool
-	// hopes says that less use in its own leaf may help it, and anything that any change may.
-	hopes, anything bool
+	// hopes says that evicting lesser jobs of its own leaf might bring it within its guarantee,
+	// and lesser is what those hold that it could use.
+	hopes  bool
+	lesser resource.Demand
+	// anything says that any change may help it.
+	anything bool
 }
 
 type stuckClass struct {
@@ -221,8 +227,10 @@ func (e *Engine) offer(c *class, n *placement.Node) {
 	each := c.kind.demand.At(resource.GPUIndex) / resource.Amount(c.kind.workers())
 	if c.limited || each == 0 || len(c.kind.groups) > 1 {
 		c.short = 0
-	} else if gpus >= each {
-		c.short -= int(gpus / each)
+	} else if more := int(gpus/each) - c.counted[n]; more > 0 {
+		if c.short -= more; c.counted != nil {
+			c.counted[n] += more
+		}
 	} else {
 		return
 	}
@@ -235,7 +243,7 @@ func (e *Engine) offer(c *class, n *placement.Node) {
 func (e *Engine) usageChanged(leaf *queue) {
 	e.changed()
 	for _, c := range leaf.classes {
-		if c.hopes {
+		if c.lesser != nil && leaf.coversWithout(c.lesser, c.kind.demand) {
 			e.wake(c)
 		}
 	}
@@ -246,6 +254,13 @@ func (e *Engine) usageChanged(leaf *queue) {
 		}
 		q.watchers.each(e.wake)
 	}
+}
+
+// coversWithout reports whether a leaf's nearest guarantee would have room for a demand if less were in use.
+func (q *queue) coversWithout(less, demand resource.Demand) bool {
+	q.Try(less, -1)
+	defer q.Try(less, 1)
+	return q.Guarantor().Covers(demand)
 }
 
 func (e *Engine) earn(elapsed model.Duration) {

@@ -6,7 +6,6 @@ package model
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -86,11 +85,7 @@ func (d Duration) Std() time.Duration {
 // Seconds returns d in seconds.
 func (d Duration) Seconds() float64 { return float64(d) / float64(Second) }
 
-var (
-	durationForm  = regexp.MustCompile(`^(\d+(\.\d+)?(ms|[dhms]))+$`)
-	durationPart  = regexp.MustCompile(`([\d.]+)(ms|[dhms])`)
-	durationUnits = map[string]Duration{"d": Day, "h": Hour, "m": Minute, "s": Second, "ms": Millisecond}
-)
+var durationUnits = map[string]Duration{"d": Day, "h": Hour, "m": Minute, "s": Second, "ms": Millisecond}
 
 // ParseDuration reads "90s", "1h30m", "3d", "0" or "never".
 func ParseDuration(text string) (Duration, error) {
@@ -102,13 +97,19 @@ func ParseDuration(text string) (Duration, error) {
 		return 0, nil
 	case strings.HasPrefix(text, "-"):
 		return 0, fmt.Errorf("%s is negative; durations are 0s or more", text)
-	case !durationForm.MatchString(text):
-		return 0, fmt.Errorf("%q is not a duration; write it with a unit, like 90s, 1h30m, 3d or never", text)
 	}
 	total := 0.0
-	for _, part := range durationPart.FindAllStringSubmatch(text, -1) {
-		number, _ := strconv.ParseFloat(part[1], 64) // Out of range gives +Inf, which is refused below.
-		total += number * float64(durationUnits[part[2]])
+	for rest := text; ; {
+		afterNumber := strings.TrimLeft(rest, "0123456789.")
+		afterUnit := strings.TrimLeft(afterNumber, "dhms")
+		number, err := strconv.ParseFloat(rest[:len(rest)-len(afterNumber)], 64)
+		unit, known := durationUnits[afterNumber[:len(afterNumber)-len(afterUnit)]]
+		if err != nil || !known {
+			return 0, fmt.Errorf("%q is not a duration; write it with a unit, like 90s, 1h30m, 3d or never", text)
+		}
+		if total, rest = total+number*float64(unit), afterUnit; rest == "" {
+			break
+		}
 	}
 	if total > float64(longestDuration) {
 		return 0, fmt.Errorf("%s is longer than 100 years; write never", text)

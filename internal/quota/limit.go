@@ -7,11 +7,13 @@ import (
 // Books says what a check of limits counts, beside Planned.
 type Books uint8
 
-// The books of a queue. Held and Lent are soft reservations, the latter on loan.
+// The books of a queue. Held and Lent are soft reservations, the latter on loan;
+// Firm has those that bind even a job within its guarantee.
 const (
 	Present Books = 1 << iota
 	Held
 	Lent
+	Firm
 )
 
 // Block is a limit that a demand would pass.
@@ -70,6 +72,9 @@ func (q *Queue) used(i resource.Index, books Books) resource.Amount {
 	}
 	if books&Lent != 0 {
 		used += q.lent.At(i)
+	}
+	if books&Firm != 0 {
+		used += q.firm.At(i)
 	}
 	if books&Present != 0 {
 		used = max(used, q.Present.At(i))
@@ -137,6 +142,8 @@ func (q *Queue) Book(book Books, d resource.Demand, times int) {
 			q.held.Add(d, times)
 		case Lent:
 			q.lent.Add(d, times)
+		case Firm:
+			q.firm.Add(d, times)
 		}
 	}
 }

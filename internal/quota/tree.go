@@ -61,13 +61,13 @@ type Queue struct {
 	// Present is what runs or is stopping. Planned is what runs or has a firm reservation.
 	Present, Planned resource.Vector
 
-	tree       *Tree
-	guarantors []*Queue // this queue and those above it that have a guarantee, deepest first
-	byModel    []resource.Index
-	lend       resource.Demand
-	floor      resource.Demand // the part of the guarantee that is never lent
-	kept       resource.Vector // idle room under the floors of the queues beneath
-	held, lent resource.Vector // soft reservations
+	tree             *Tree
+	guarantors       []*Queue // this queue and those above it that have a guarantee, deepest first
+	byModel          []resource.Index
+	lend             resource.Demand
+	floor            resource.Demand // the part of the guarantee that is never lent
+	kept             resource.Vector // idle room under the floors of the queues beneath
+	held, lent, firm resource.Vector // soft reservations
 	cover
 	fairness
 	history
