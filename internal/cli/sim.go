@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,10 +114,8 @@ func simulate(cmd *cobra.Command, file *config.File, flags simFlags, inputs []st
 	}
 	buffer := bufio.NewWriterSize(destination, 1<<16)
 	options.OnEvent = sim.EventLines(buffer)
-	if result, err = withProgress(cmd, "simulating", sim.Run, file, options); err != nil {
-		return nil, err
-	}
-	return result, buffer.Flush()
+	result, err = withProgress(cmd, "simulating", sim.Run, file, options)
+	return result, cmp.Or(err, buffer.Flush())
 }
 
 // createUnless creates a file, but never over one of the inputs.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 
 	"allot.dev/allot/internal/config"
 	"allot.dev/allot/internal/model"
@@ -64,7 +65,7 @@ func simSummary(result *sim.Result) string {
 		sim.Settled:  "Nothing changes after " + end,
 		sim.Restless: "Gave up at " + end + ", since jobs kept restarting and none ended (set until to go further)",
 	}[result.Ending]
-	text += fmt.Sprintf(": %d succeeded", total.Succeeded)
+	counts := []string{fmt.Sprintf("%d succeeded", total.Succeeded)}
 	for _, part := range []struct {
 		count int
 		what  string
@@ -73,10 +74,10 @@ func simSummary(result *sim.Result) string {
 		{total.Unfinished - total.NeverStarted, "started and unfinished"}, {total.NeverStarted, "never started"},
 	} {
 		if part.count > 0 {
-			text += fmt.Sprintf(", %d %s", part.count, part.what)
+			counts = append(counts, fmt.Sprintf("%d %s", part.count, part.what))
 		}
 	}
-	switch text += "."; {
+	switch text += ": " + strings.Join(counts, ", ") + "."; {
 	case total.Wait.Max.Duration() == model.Forever:
 		text += "\nSome jobs would wait for ever. Set until to measure the waits up to that time."
 	case total.Wait.AtLeast && total.Unfinished > 0:

@@ -20,22 +20,22 @@ var indexRange = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?$`)
 
 // ParseArray reads indexes as Slurm writes them: "0-99", "1,3,7", "0-15:4", each with an optional "%8".
 func ParseArray(text string) (Array, error) {
-	bad := func(format string, args ...any) (Array, error) {
-		return Array{}, fmt.Errorf("array %q %s", text, fmt.Sprintf(format, args...))
+	bad := func(format string, args ...any) error {
+		return fmt.Errorf("array %q %s", text, fmt.Sprintf(format, args...))
 	}
 	var array Array
 	ranges, limit, limited := strings.Cut(strings.ReplaceAll(text, " ", ""), "%")
 	if limited {
 		number, err := strconv.ParseInt(limit, 10, 32)
 		if err != nil || number < 1 {
-			return bad("needs a number of 1 or more after %%, like 0-99%%8")
+			return Array{}, bad("needs a number of 1 or more after %%, like 0-99%%8")
 		}
 		array.Limit = int(number)
 	}
 	for part := range strings.SplitSeq(ranges, ",") {
 		match := indexRange.FindStringSubmatch(part)
 		if match == nil {
-			return bad("is not a list of indexes; write it like 0-99, 1,3,7, 0-15:4 or 0-99%%8")
+			return Array{}, bad("is not a list of indexes; write it like 0-99, 1,3,7, 0-15:4 or 0-99%%8")
 		}
 		number := func(digits string, fallback int) int {
 			if n, err := strconv.Atoi(digits); err == nil {
@@ -47,11 +47,11 @@ func ParseArray(text string) (Array, error) {
 		last, step := number(match[2], first), number(match[3], 1)
 		switch {
 		case last < first:
-			return bad("runs backwards; write %d-%d", last, first)
+			return Array{}, bad("runs backwards; write %d-%d", last, first)
 		case step == 0:
-			return bad("has a step of 0; write 1 or more")
+			return Array{}, bad("has a step of 0; write 1 or more")
 		case len(array.Indexes)+(last-first)/step >= MaxArraySize:
-			return bad("has more than %d members; split it", MaxArraySize)
+			return Array{}, bad("has more than %d members; split it", MaxArraySize)
 		}
 		for i := first; i <= last; i += step {
 			array.Indexes = append(array.Indexes, i)

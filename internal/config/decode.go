@@ -215,7 +215,7 @@ func (d *decoder) mapping(name string, n *yaml.Node, v reflect.Value) {
 		v.Set(reflect.MakeMap(v.Type()))
 	}
 	d.each(n, func(key, value *yaml.Node) {
-		if list, ok := v.Interface().(resource.List); ok {
+		if list, ok := reflect.TypeAssert[resource.List](v); ok {
 			d.amount(name, key, value, list)
 			return
 		}

@@ -28,9 +28,9 @@ func (w *world) act(j *job, actions []model.Action) (news bool) {
 }
 
 func (w *world) start(j *job, actions []model.Action) {
-	fresh := len(j.workers) == 0
+	existing := j.byRef()
 	for _, a := range actions {
-		if fresh || j.find(a.Worker) == nil {
+		if existing[a.Worker] == nil {
 			j.add(&worker{ref: a.Worker, node: a.Placement.Node, gpus: a.Placement.Resources[resource.GPU]})
 		}
 		w.engine.Report(w.now, model.Report{Worker: a.Worker, Outcome: model.Started})
@@ -44,8 +44,9 @@ func (w *world) stop(j *job, actions []model.Action) (news bool) {
 		stopTime = model.Forever
 	}
 	var batch *timer
+	existing := j.byRef()
 	for _, a := range actions {
-		victim := j.find(a.Worker)
+		victim := existing[a.Worker]
 		if victim == nil { // Its start never came.
 			w.engine.Report(w.now, model.Report{Worker: a.Worker, Outcome: model.Exited, ExitCode: exitTerminated})
 			news = true
@@ -120,7 +121,7 @@ func (w *world) mishap(j *job, first model.Action) (model.Outcome, bool) {
 		return "", false
 	}
 	// What has been done cannot be refused when it is asked for again.
-	existing := j.find(first.Worker)
+	existing := j.byRef()[first.Worker]
 	mayRefuse := existing == nil
 	if first.Verb == model.Stop {
 		mayRefuse = existing != nil && existing.cause == ""

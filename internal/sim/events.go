@@ -69,34 +69,38 @@ func (w *world) vacate(ids ...model.OccupantID) {
 }
 
 func (w *world) changeNode(node *model.Node, kind config.EventKind) {
+	w.gpus -= liveGPUs(node)
 	if kind == config.NodeDown || kind == config.NodeUp {
 		node.Down = kind == config.NodeDown
 	} else {
 		node.Cordoned = kind == config.Cordon
 	}
+	w.gpus += liveGPUs(node)
+	w.ledger.SetCapacity(w.now, w.gpus)
 	w.engine.SetNode(w.now, *node, "")
-	w.countCapacity()
-	if kind != config.NodeDown {
-		return
-	}
-	here := func(v *worker) bool { return v.node == node.Name }
-	for i := range w.jobs {
-		if j := &w.jobs[i]; slices.ContainsFunc(j.workers, here) {
-			w.lose(j, model.Report{}, model.CauseNodeLost, here)
-		}
-	}
 }
 
-func (w *world) countCapacity() {
-	var gpus resource.Amount
-	for i := range w.nodes {
-		for _, card := range w.nodes[i].Cards {
-			if !w.nodes[i].Down && card.Out == "" {
-				gpus += resource.Whole
-			}
+func liveGPUs(node *model.Node) resource.Amount {
+	if node.Down {
+		return 0
+	}
+	return resource.Amount(len(inService(node))) * resource.Whole
+}
+
+// loseNodes ends the workers on the nodes that these events take down. The engine needs no report of them.
+func (w *world) loseNodes(events []config.Event) {
+	fallen := map[model.NodeName]bool{}
+	for _, e := range events {
+		if e.Kind == config.NodeDown {
+			fallen[w.nodes[e.Node].Name] = true
 		}
 	}
-	w.ledger.SetCapacity(w.now, gpus)
+	there := func(v *worker) bool { return fallen[v.node] }
+	for i := 0; len(fallen) > 0 && i < len(w.jobs); i++ {
+		if j := &w.jobs[i]; slices.ContainsFunc(j.workers, there) {
+			w.lose(j, model.Report{}, model.CauseNodeLost, there)
+		}
+	}
 }
 
 func (w *world) command(j *job, e *config.Event) {

@@ -103,13 +103,16 @@ func (j *job) endsAt() model.Time {
 	return max(j.since, j.resumes).Add(model.Duration(min(left, 1<<60)))
 }
 
-func (j *job) find(ref model.WorkerRef) *worker {
-	for _, w := range j.workers {
-		if w.ref == ref {
-			return w
-		}
+// byRef indexes the workers, since a gang may have thousands.
+func (j *job) byRef() map[model.WorkerRef]*worker {
+	if len(j.workers) == 0 {
+		return nil
 	}
-	return nil
+	index := make(map[model.WorkerRef]*worker, len(j.workers))
+	for _, w := range j.workers {
+		index[w.ref] = w
+	}
+	return index
 }
 
 func (j *job) add(w *worker) {

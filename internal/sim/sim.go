@@ -14,6 +14,7 @@ import (
 	"allot.dev/allot/internal/engine"
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/report"
+	"allot.dev/allot/internal/resource"
 )
 
 // Options are the ways to watch a run, or to disturb it. The zero Options do neither.
@@ -74,7 +75,9 @@ type world struct {
 	engine  *engine.Engine
 	now     model.Time
 
-	nodes     []model.Node
+	nodes []model.Node
+	// gpus counts those in service.
+	gpus      resource.Amount
 	nodeSets  map[string][]model.NodeName
 	occupants map[int][]model.OccupantID
 	jobs      []job
@@ -129,7 +132,10 @@ func (w *world) run(ctx context.Context) (err error) {
 	if w.engine, err = engine.New(0, facts, w.options.Engine); err != nil {
 		return err
 	}
-	w.countCapacity()
+	for i := range w.nodes {
+		w.gpus += liveGPUs(&w.nodes[i])
+	}
+	w.ledger.SetCapacity(0, w.gpus)
 	for step := 0; w.ending == ""; step++ {
 		if step%64 == 0 {
 			if err := ctx.Err(); err != nil {
@@ -171,6 +177,7 @@ func (w *world) instant() error {
 		w.arrivals = w.arrivals[1:]
 	}
 	w.fireTimers()
+	w.loseNodes(due)
 	for i := range due {
 		w.apply(&due[i])
 	}
@@ -264,7 +271,7 @@ func (w *world) result(queues []model.Queue) *Result {
 	if w.options.OnProgress != nil {
 		w.options.OnProgress(len(w.jobs), len(w.jobs))
 	}
-	notes := append(w.notes, w.rejections.notes()...) //nolint:gocritic // The world is not used again.
+	notes := slices.Concat(w.notes, w.rejections.notes())
 	if late := len(w.arrivals); late > 0 {
 		notes = append(notes, config.Fault{Message: fmt.Sprintf("%s would arrive after until, and so count for nothing", countJobs(late))})
 	}
