@@ -233,11 +233,14 @@ func (c *Cluster) quotaNames(cardModel string) []resource.Name {
 	return names
 }
 
+// Finds is the function Finds, for the cluster's models.
+func (c *Cluster) Finds(name, cardModel string) bool { return Finds(c.models, name, cardModel) }
+
 // Finds reports whether a name in a request or a quota means cards of this model. The exact name of
-// a model in the cluster means that model alone. Any other finds the models that have its words, in
+// one of a cluster's models means that model alone. Any other finds the models that have its words, in
 // order and in any case: A100 and a100-80gb find "NVIDIA A100-SXM4-80GB", and A10 does not.
-func (c *Cluster) Finds(name, cardModel string) bool {
-	if _, exact := slices.BinarySearch(c.models, name); exact || name == cardModel {
+func Finds(models []string, name, cardModel string) bool {
+	if name == cardModel || slices.Contains(models, name) {
 		return name == cardModel
 	}
 	return hasWords(cardModel, name)
