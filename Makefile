@@ -6,13 +6,17 @@ LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 # The race detector needs a C compiler, so it is on only where there is one.
 RACE ?= $(if $(shell command -v gcc || command -v clang),-race)
 
-.PHONY: build test lint bench
+.PHONY: build test test-gpu lint bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
 
 test:
 	go test $(RACE) ./...
+
+# Needs a real card that is idle and has MIG off, as GPU 0. It changes no setting of any card.
+test-gpu:
+	ALLOT_TEST_GPU=1 go test -count=1 -v -run '^TestGPU' ./internal/host
 
 lint: $(LINT)
 	$(LINT) run ./...

@@ -32,6 +32,7 @@ func (o outfit) contain(spec *supervisor.Spec, shared []string, chosen model.Con
 	if err != nil {
 		return err
 	}
+	spec.Contained = true
 	var mounts []string
 	for _, path := range shared {
 		if path != "/" {
@@ -42,9 +43,11 @@ func (o outfit) contain(spec *supervisor.Spec, shared []string, chosen model.Con
 		spec.Command = slices.Concat([]string{path, "exec"}, mounts, o.apptainerArguments(spec), spec.Command)
 		return nil
 	}
+	// Through systemd, Podman would move itself and the container out of the worker's cgroup.
+	const ownCgroups = "--cgroup-manager=cgroupfs"
 	name := fmt.Sprintf("allot-%s-%s-%d", strings.ReplaceAll(fileName(o.Spec.ID), "%", "_"), stamp(o.JobRecord), o.rank)
-	spec.Command = slices.Concat([]string{path, "run", "--rm", "--replace", "--name", name}, mounts, o.podmanArguments(spec), spec.Command)
-	spec.Cleanup = []string{path, "rm", "--force", "--ignore", name}
+	spec.Command = slices.Concat([]string{path, ownCgroups, "run", "--rm", "--replace", "--name", name}, mounts, o.podmanArguments(spec), spec.Command)
+	spec.Abort = []string{path, ownCgroups, "rm", "--force", "--time=0", "--ignore", name}
 	return nil
 }
 
@@ -71,13 +74,13 @@ func (o outfit) apptainerArguments(spec *supervisor.Spec) []string {
 var machineVariables = []string{"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONHOME", "PYTHONPATH", "CUDA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX", "SHELL", "TMPDIR", "HOME"}
 
 func (o outfit) podmanArguments(spec *supervisor.Spec) []string {
-	args := []string{
-		// Without cgroups of its own the container stays in the worker's. The first process of a
-		// container ignores signals that it does not catch, so an init stands in front.
-		"--cgroups=disabled", "--init", "--network=host", "--ipc=host", "--security-opt=label=disable", "--workdir", spec.Dir,
-	}
-	if o.Launch.Account.UID != 0 {
-		args = append(args, "--userns=keep-id", "--group-add=keep-groups")
+	// The first process of a container ignores signals that it does not catch, so an init stands in front.
+	// Data loaders and NCCL need the machine's shared memory, not a container's 64 MB.
+	args := []string{"--init", "--network=host", "--mount", bindMount("/dev/shm"), "--security-opt=label=disable", "--workdir", spec.Dir}
+	if o.Launch.Account.UID == 0 {
+		args = append(args, "--cgroups=disabled") // Only root's Podman could make a cgroup elsewhere.
+	} else {
+		args = append(args, "--group-add=keep-groups")
 	}
 	if spec.Terminal != nil {
 		args = append(args, "--interactive", "--tty")

@@ -90,6 +90,8 @@ func (o outfit) describeJob(e *environment) {
 		// Libraries would start a thread for each CPU of the machine, and spend the quota on waiting for each other.
 		e.suggest("OMP_NUM_THREADS", max(cores/o.processes(), 1))
 	}
+	// Python would hold its output back from the log, and lose it at a kill.
+	e.suggest("PYTHONUNBUFFERED", 1)
 	if o.Launch.Dir != "" {
 		e.values["PWD"] = o.Launch.Dir
 	}

@@ -30,26 +30,26 @@ type failure struct {
 
 // child is a launcher that has been started. Each channel fires once.
 type child struct {
-	pid      int
 	launched chan *failure
 	exit     chan syscall.WaitStatus
 	// childless is closed when the supervisor has no child left.
 	childless chan struct{}
 }
 
-func spawn(spec Spec, output *os.File) (*child, error) {
+// spawn starts a launcher. The channel gets nil once the command runs.
+func spawn(spec Spec, output *os.File) (pid int, launched chan *failure, err error) {
 	self, err := executable()
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	null, err := os.Open(os.DevNull)
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	defer null.Close()
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err != nil {
-		return nil, os.NewSyscallError("socketpair", err)
+		return 0, nil, os.NewSyscallError("socketpair", err)
 	}
 	syscall.CloseOnExec(pair[0])
 	syscall.CloseOnExec(pair[1])
@@ -66,25 +66,24 @@ func spawn(spec Spec, output *os.File) (*child, error) {
 	pid, joined, err := spec.Cgroup.forkExec(self, []string{launcherName}, attr)
 	if err != nil {
 		_ = line.Close()
-		return nil, fmt.Errorf("cannot start a process: %w", err)
+		return 0, nil, fmt.Errorf("cannot start a process: %w", err)
 	}
 	if joined {
 		spec.Cgroup = Cgroup{}
 	}
-	c := &child{pid: pid, launched: make(chan *failure, 1), exit: make(chan syscall.WaitStatus, 1), childless: make(chan struct{})}
+	launched = make(chan *failure, 1)
 	go func() {
 		defer line.Close()
 		var f *failure
 		_ = json.NewEncoder(line).Encode(spec)
 		_ = json.NewDecoder(line).Decode(&f)
-		c.launched <- f
+		launched <- f
 	}()
-	go c.reap()
-	return c, nil
+	return pid, launched, nil
 }
 
 // reap collects every child, adopted ones too.
-func (c *child) reap() {
+func (c *child) reap(main int) {
 	defer close(c.childless)
 	for exit := c.exit; ; {
 		var status syscall.WaitStatus
@@ -92,7 +91,7 @@ func (c *child) reap() {
 		switch {
 		case errors.Is(err, syscall.ECHILD):
 			return
-		case err == nil && pid == c.pid && exit != nil:
+		case err == nil && pid == main && exit != nil:
 			exit <- status
 			exit = nil
 		}

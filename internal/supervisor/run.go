@@ -20,8 +20,9 @@ const (
 	// shutdownGrace is the grace when the supervisor itself gets SIGTERM, as at a shutdown of the machine.
 	shutdownGrace = 80 * time.Second
 	// scanEvery is how often the processes are looked at while a worker goes.
-	scanEvery   = 100 * time.Millisecond
-	cleanupTime = 30 * time.Second
+	scanEvery = 100 * time.Millisecond
+	// abortTime is the most that Spec.Abort delays a kill.
+	abortTime = 10 * time.Second
 )
 
 // supervisor is the state of the detached process. Only run's goroutine changes it.
@@ -40,8 +41,11 @@ type supervisor struct {
 	// exited is when the main process did.
 	exited time.Time
 	// noticed are the process groups that have had the notice.
-	noticed        map[int]bool
-	warned, killed bool
+	noticed map[int]bool
+	warned  bool
+	// aborter runs Spec.Abort, and may until abortBy.
+	aborter int
+	abortBy time.Time
 }
 
 func newSupervisor(dir Dir, spec Spec, lock *os.File, shutdown <-chan os.Signal) *supervisor {
@@ -72,13 +76,15 @@ func (s *supervisor) start() (*child, error) {
 	if err != nil {
 		return nil, err
 	}
-	child, err := spawn(s.spec, output.far)
+	pid, launched, err := spawn(s.spec, output.far)
 	output.begin()
 	if err != nil {
 		return nil, err
 	}
-	s.output, s.family = output, newFamily(child.pid)
-	s.status.Main = identify(child.pid)
+	child := &child{launched: launched, exit: make(chan syscall.WaitStatus, 1), childless: make(chan struct{})}
+	go child.reap(pid)
+	s.output, s.family = output, newFamily(pid)
+	s.status.Main = identify(pid)
 	_ = writeStatus(s.lock, s.status)
 	return child, nil
 }
@@ -162,31 +168,55 @@ func (s *supervisor) shutDown() {
 }
 
 // enforce sends the signals that are due, and returns how soon it must be called again.
+// While a worker stops, what its command leaves behind has the rest of the grace to save in.
 func (s *supervisor) enforce(now time.Time) time.Duration {
+	exited := !s.exited.IsZero()
 	switch {
-	case s.stop != nil && !now.Before(s.stop.KillAt), s.stop == nil && !s.exited.IsZero() && now.Sub(s.exited) >= leftoverGrace:
-		s.killed = true
-		s.spec.Cgroup.kill()
-		s.family.kill()
+	case s.stop != nil && !now.Before(s.stop.KillAt), s.stop == nil && exited && now.Sub(s.exited) >= leftoverGrace:
+		if !s.aborting(now) {
+			s.spec.Cgroup.kill()
+			s.family.kill()
+		}
+		return scanEvery
+	case exited && (s.stop == nil || s.spec.Contained):
+		if now.Sub(s.exited) >= settleTime {
+			s.giveNotice(syscall.SIGTERM)
+		}
 		return scanEvery
 	case s.stop != nil:
 		if s.status.Phase == Running {
 			s.giveNotice(s.spec.Notice)
 		}
 		return min(scanEvery, s.stop.KillAt.Sub(now))
-	case !s.exited.IsZero():
-		if now.Sub(s.exited) >= settleTime {
-			s.giveNotice(syscall.SIGTERM)
-		}
-		return scanEvery
 	case s.warnAt.IsZero() || s.warned || s.status.Phase != Running:
 	case now.Before(s.warnAt):
 		return min(s.warnAt.Sub(now), s.family.watch())
 	default:
 		s.warned = true
-		_ = syscall.Kill(-s.status.Main.PID, s.spec.Notice)
+		_ = syscall.Kill(s.target(s.status.Main.PID), s.spec.Notice)
 	}
 	return s.family.watch()
+}
+
+// aborting starts Spec.Abort, once, and reports whether the kill must still wait for it.
+func (s *supervisor) aborting(now time.Time) bool {
+	if len(s.spec.Abort) > 0 && s.abortBy.IsZero() {
+		s.abortBy = now.Add(abortTime)
+		abort := Spec{Command: s.spec.Abort, Dir: "/", Env: s.spec.Env, User: s.spec.User, Cgroup: s.spec.Cgroup}
+		if null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0); err == nil {
+			defer null.Close()
+			s.aborter, _, _ = spawn(abort, null)
+		}
+	}
+	return s.aborter != 0 && now.Before(s.abortBy) && syscall.Kill(s.aborter, 0) == nil
+}
+
+// target is whom to signal for a process group: all of it, or of a container runtime's only the leader.
+func (s *supervisor) target(group int) int {
+	if s.spec.Contained && s.exited.IsZero() {
+		return group
+	}
+	return -group
 }
 
 // giveNotice signals, once each, the command's process group, the terminal's foreground, and every group
@@ -197,15 +227,17 @@ func (s *supervisor) giveNotice(notice syscall.Signal) {
 			return
 		}
 		s.noticed[group] = true
-		_ = syscall.Kill(-group, notice)
+		_ = syscall.Kill(s.target(group), notice)
 		if s.spec.Terminal != nil && group == s.status.Main.PID && s.stop != nil && s.stop.HangUp {
-			_ = syscall.Kill(-group, syscall.SIGHUP)
+			_ = syscall.Kill(s.target(group), syscall.SIGHUP)
 		}
 		_ = syscall.Kill(-group, syscall.SIGCONT)
 	}
 	if s.exited.IsZero() {
+		if signal(s.status.Main.PID); s.spec.Contained {
+			return
+		}
 		signal(s.output.foreground())
-		signal(s.status.Main.PID)
 	}
 	for _, group := range s.family.orphanedGroups() {
 		signal(group)
@@ -230,35 +262,8 @@ func (s *supervisor) conclude() {
 		s.output.note(fmt.Sprintf("out of memory: the kernel killed %d of this worker's processes", s.status.OOMKills))
 	}
 	s.output.close()
-	if len(s.spec.Cleanup) > 0 && (s.killed || s.status.Code > codeSignal) {
-		s.cleanUp()
-	}
 	if s.status.Phase != Refused {
 		s.status.Phase = Ended
-	}
-}
-
-func (s *supervisor) cleanUp() {
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
-	if err != nil {
-		return
-	}
-	defer null.Close()
-	child, err := spawn(Spec{Command: s.spec.Cleanup, Dir: "/", Env: s.spec.Env, User: s.spec.User}, null)
-	if err != nil {
-		return
-	}
-	select {
-	case <-child.exit:
-	case <-time.After(cleanupTime):
-	}
-	for rest := newFamily(child.pid); ; {
-		rest.kill()
-		select {
-		case <-child.childless:
-			return
-		case <-time.After(scanEvery):
-		}
 	}
 }
 

@@ -30,8 +30,10 @@ type Spec struct {
 	Notice syscall.Signal `json:"notice"`
 	Lead   time.Duration  `json:"lead,omitempty"`
 	Cgroup Cgroup         `json:"cgroup,omitzero"`
-	// Cleanup is run as the user if processes had to be killed, for what those would have cleared away.
-	Cleanup []string `json:"cleanup,omitempty"`
+	// Contained says that Command is a container runtime. It alone gets the notice, which would break its helpers.
+	Contained bool `json:"contained,omitempty"`
+	// Abort is run as part of the worker just before a kill, for a runtime that a kill would leave confused.
+	Abort []string `json:"abort,omitempty"`
 }
 
 // User is an identity of the operating system.
