@@ -1,0 +1,187 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+	"allot.dev/allot/internal/wire"
+)
+
+func TestActsOnlyOnWhatIsDurable(t *testing.T) {
+	t.Parallel()
+	h := start(t, t.TempDir(), "nodes: [{name: n, gpu: 64}]", func(o *Options, b *paperBackend) {
+		b.onAct = func(batch Batch) {
+			for _, action := range batch.Actions {
+				stored, _, err := o.Store.Job(context.Background(), action.Worker.Job)
+				if err != nil || len(stored.Workers) == 0 || len(batch.Jobs[action.Worker.Job].Launch.Env) == 0 {
+					t.Errorf("job %s is started while the store has %+v (%v)", action.Worker.Job, stored, err)
+				}
+			}
+		}
+	})
+	var clients sync.WaitGroup
+	for range 8 {
+		clients.Go(func() {
+			for range 8 {
+				id := h.submit("{gpu: 1}")
+				if _, ok, _ := h.server.store.Job(t.Context(), id); !ok || h.backend.count(model.Start, id) != 1 {
+					t.Errorf("job %s was acknowledged before it was stored and started", id)
+				}
+			}
+		})
+	}
+	clients.Wait()
+}
+
+func TestFailingStore(t *testing.T) {
+	t.Parallel()
+	dir, configuration := t.TempDir(), "nodes: [{name: n, gpu: 4}]"
+	h := start(t, dir, configuration)
+	ends, hog, waits := h.submit("{gpu: 1}"), h.submit("{gpu: 2}"), h.submit("{gpu: 2}")
+	must(t, h.server.loop.flush(t.Context()))
+	mend := h.breakStore()
+
+	// The first is in the engine, and has its room, before the failure is known.
+	for range 2 {
+		_, err := h.try("{name: refused, gpu: 1}", wire.Launch{})
+		wantStatus(t, err, http.StatusInsufficientStorage)
+	}
+	_, err := h.Override(t.Context(), "default", wire.QueueOverride{Set: model.QueueSettings{Paused: new(true)}})
+	wantStatus(t, err, http.StatusInsufficientStorage)
+	if !h.hasAlert(wire.AlertStorage) {
+		t.Error("there is no alert")
+	}
+	_, err = h.Cancel(t.Context(), hog)
+	wantStatus(t, err, http.StatusInsufficientStorage)
+	h.backend.exit(ends, 0)
+	eventually(t, "the engine has started the waiting job", func() bool {
+		why, err := h.Why(t.Context(), waits)
+		return err == nil && why.Job.State.Running()
+	})
+	if stops, starts := h.backend.count(model.Stop, hog), h.backend.count(model.Start, waits); stops != 1 || starts != 0 {
+		t.Errorf("with no store, the cancelled job got %d stops and the waiting one %d starts; want 1 and 0", stops, starts)
+	}
+
+	mend()
+	h.await(ends, model.Succeeded)
+	h.await(hog, model.Cancelled)
+	h.await("refused", model.Cancelled)
+	eventually(t, "the waiting job starts", func() bool { return h.backend.count(model.Start, waits) == 1 })
+	if h.backend.count(model.Start, "4") != 0 || h.hasAlert(wire.AlertStorage) {
+		t.Error("the refused job was started, or the alert stays")
+	}
+	must(t, h.stop())
+	list, err := start(t, dir, configuration).Jobs(t.Context(), wire.JobQuery{})
+	if must(t, err); len(list.Jobs) != 1 || list.Jobs[0].ID != waits {
+		t.Errorf("after a restart the jobs are %+v", list.Jobs)
+	}
+}
+
+func podSpec(id model.JobID) model.JobSpec {
+	return model.JobSpec{ID: id, Name: "ns/" + string(id), Groups: []model.Group{{Count: 1, Shape: model.Shape{Resources: resource.List{resource.GPU: resource.Whole}}}}}
+}
+
+func TestTrailingStore(t *testing.T) {
+	t.Parallel()
+	dir, configuration := t.TempDir(), "nodes: [{name: n, gpu: 4}]"
+	trailing := func(o *Options, _ *paperBackend) { o.Trailing = true }
+	h := start(t, dir, configuration, trailing)
+	submit := func(id model.JobID) {
+		must(t, h.backend.loop.Do(t.Context(), func(turn Turn) error {
+			if reason := turn.Submit(turn.Now, podSpec(id)); reason != nil {
+				return reason
+			}
+			return nil
+		}))
+	}
+	submit("a/kept")
+	if why, err := h.Why(t.Context(), "ns/a/kept"); err != nil || why.Job.ID != "a/kept" {
+		t.Fatalf("a reader does not see what was just decided: %v", err)
+	}
+
+	// Scheduling goes on without the store, and the record catches up.
+	mend := h.breakStore()
+	submit("dropped")
+	eventually(t, "there is an alert", func() bool { return h.hasAlert(wire.AlertStorage) })
+	submit("again")
+	h.backend.exit("again", 3)
+	eventually(t, "it has ended", func() (ended bool) {
+		must(t, h.backend.loop.Read(t.Context(), func(turn Turn) { _, live := turn.Job("again"); ended = !live }))
+		return ended
+	})
+	submit("again")
+	if starts := h.backend.count(model.Start, "again"); starts != 2 {
+		t.Errorf("got %d starts, want 2", starts)
+	}
+	mend()
+	h.await("again", model.Allocated)
+	events, err := h.Events(t.Context(), wire.AuditQuery{Job: "again"})
+	must(t, err)
+	var states []model.State
+	for _, e := range events.Events {
+		states = append(states, e.State)
+	}
+	if got := fmt.Sprint(states); got != "[Pending Allocated Failed Pending Allocated]" {
+		t.Errorf("the audit log has %s", got)
+	}
+
+	// At a restart the back end's word counts.
+	must(t, h.stop())
+	h = start(t, dir, configuration, trailing, func(_ *Options, b *paperBackend) {
+		b.onOpen = func(facts *model.Facts) {
+			facts.Jobs = slices.DeleteFunc(facts.Jobs, func(j model.JobRecord) bool { return j.Spec.ID == "dropped" })
+		}
+	})
+	h.await("dropped", model.Cancelled)
+	h.await("a/kept", model.Allocated)
+}
+
+func TestDependencyThatEndsMeanwhile(t *testing.T) {
+	t.Parallel()
+	h := start(t, t.TempDir(), "nodes: [{name: n}]")
+	for range 30 {
+		first := h.submit("{}")
+		go h.backend.exit(first, 0)
+		h.await(h.submit(fmt.Sprintf("{after: [%s]}", first)), model.Allocated)
+	}
+}
+
+func TestEnvironmentGoesWithTheLastJob(t *testing.T) {
+	t.Parallel()
+	dir, configuration := t.TempDir(), "nodes: [{name: n, gpu: 1}]"
+	h := start(t, dir, configuration)
+	_, err := h.try("{gpu: 1, array: 0-1}", wire.Launch{Command: []string{"true"}, Env: []string{"KEY=value"}})
+	must(t, err)
+	h.backend.exit("1_0", 0)
+	h.await("1_1", model.Allocated)
+	_, err = h.Suspend(t.Context(), "1")
+	must(t, err)
+	must(t, h.stop())
+
+	envs := make(chan []string, 10)
+	h = start(t, dir, configuration, func(_ *Options, b *paperBackend) {
+		b.onAct = func(batch Batch) {
+			if len(batch.Actions) > 0 {
+				envs <- batch.Jobs["1_1"].Launch.Env
+			}
+		}
+	})
+	_, err = h.Resume(t.Context(), "1")
+	if must(t, err); !slices.Equal(<-envs, []string{"KEY=value"}) {
+		t.Error("the environment did not outlast the restart")
+	}
+	_, err = h.Cancel(t.Context(), "1")
+	must(t, err)
+	h.await("1", model.Cancelled)
+	var left int
+	must(t, h.database().QueryRow(`SELECT (SELECT COUNT(*) FROM launches) + (SELECT COUNT(*) FROM history WHERE launch LIKE '%KEY%')`).Scan(&left))
+	if left != 0 {
+		t.Error("the environment is still stored")
+	}
+}
