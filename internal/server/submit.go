@@ -83,17 +83,26 @@ func (s *Server) submit(ctx context.Context, in *submitInput) (*wire.Receipt, er
 
 // parseSubmission reads the launch apart: it is most of the bytes, and none of the configuration's schema.
 func parseSubmission(data []byte) (request wire.Submission, err error) {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(data, &fields) == nil && fields["launch"] != nil {
-		decoder := json.NewDecoder(bytes.NewReader(fields["launch"]))
-		decoder.DisallowUnknownFields()
+	// Whatever is wrong outside the launch is left for the configuration's decoder to name.
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	for token, err := decoder.Token(); err == nil && token == json.Delim('{') && decoder.More(); {
+		var key json.Token
+		if key, err = decoder.Token(); key != "launch" {
+			err = cmp.Or(err, decoder.Decode(new(json.RawMessage)))
+			continue
+		}
+		start := decoder.InputOffset()
 		if err := decoder.Decode(&request.Launch); err != nil {
 			return request, refuse(http.StatusBadRequest, "launch: %s", strings.TrimPrefix(err.Error(), "json: "))
 		}
-		delete(fields, "launch")
-		if data, err = json.Marshal(fields); err != nil {
-			return request, err
+		var rest struct {
+			config.Job
+			Launch struct{} `json:"launch"`
 		}
+		err := config.Decode(slices.Concat(data[:start], []byte(":{}"), data[decoder.InputOffset():]), &rest)
+		request.Job = rest.Job
+		return request, err
 	}
 	return request, config.Decode(data, &request.Job)
 }
