@@ -27,6 +27,12 @@ func (e *Engine) reserveLanes(leaf *queue) lanes {
 	return open
 }
 
+// lendsAt is when a reservation begins to lend its room. The time counts from when its job
+// could first have reserved, since it may not have been passed over until much later.
+func (e *Engine) lendsAt(r *reservation) model.Time {
+	return min(r.Since, r.job.Submitted.Add(e.policy.ReserveAfter)).Add(e.policy.LendAfter)
+}
+
 // staleAt is when a reservation stops keeping others of its leaf from reserving, if it may never be met.
 // The more the leaf has, the later, so their number grows only with the logarithm of the wait.
 func (e *Engine) staleAt(r *reservation) model.Time {
@@ -42,13 +48,12 @@ func (e *Engine) makeWay(c *class, b *bid, holds []hold) bool {
 	if len(e.reservations) == 0 && !root.mayReserve() && len(c.leaf.capped) == 0 {
 		return false
 	}
-	nodes := nodesOf(holds)
 	for _, r := range e.reservations {
-		if r.job != b.job && len(r.holds) > 0 && (e.review(r) || (b.owed == 0 && e.takeOver(r, nodes))) {
+		if r.job != b.job && len(r.holds) > 0 && e.review(r) {
 			return true
 		}
 	}
-	passed := e.passedOver(c, nodes)
+	passed := e.passedOver(c, nodesOf(holds))
 	if passed == nil {
 		return false
 	}
@@ -65,38 +70,49 @@ func (q *queue) mayReserve() bool {
 	return false
 }
 
-// passedOver returns the first class ahead of c that may reserve, and wants the nodes or the quota that c would take.
-func (e *Engine) passedOver(c *class, nodes []*placement.Node) (first *class) {
-	look := func(q *queue, wanted func(k *kind) bool) {
+// passedOver returns the first class that may reserve, and that c would pass by taking the nodes or its quota.
+func (e *Engine) passedOver(c *class, nodes []*placement.Node) *class {
+	root := e.queues[0]
+	look := func(q *queue, lane lanes, wanted func(k *kind) bool) *class {
 		owed, other := e.mask(0, nil), e.mask(1, nil)
 		for _, k := range e.kinds.byID {
-			if k != nil && !k.growing && wanted(k) {
-				owed.set(k.id, reserveLanes)
-				other.set(k.id, 1<<laneRipe)
+			if k != nil && wanted(k) {
+				other.set(k.id, lane)
+				if lane != 1<<laneNeglected {
+					owed.set(k.id, lane|1<<laneReserve)
+				}
 			}
 		}
-		found := e.pick(q, owed, other)
-		if found == nil || !(e.before(found, c) || (found.leaf == c.leaf && e.compareInLeaf(found, c) < 0)) {
-			return
-		}
-		if first == nil || e.before(found, first) {
-			first = found
-		}
-	}
-	if root := e.queues[0]; root.mayReserve() {
-		look(root, func(k *kind) bool { return root.ready.has(k.id, reserveLanes) && e.anyRoom(&k.ask, nodes, 0) })
+		return e.pick(q, owed, other)
 	}
 	// Within one leaf, a guarantee that covers only the smaller job does not make it the earlier one.
-	for _, own := range c.leaf.classes {
-		if first == nil && own.lanes&(1<<laneRipe) != 0 && e.compareInLeaf(own, c) < 0 {
-			look(c.leaf, func(k *kind) bool { return e.anyRoom(&k.ask, nodes, 0) })
-			break
+	ahead := func(other *class) bool {
+		return other != nil && (e.before(other, c) || (other.leaf == c.leaf && e.compareInLeaf(other, c) < 0))
+	}
+	wantsNodes := func(k *kind) bool { return root.ready.has(k.id, reserveLanes) && e.anyRoom(&k.ask, nodes, 0) }
+	if root.mayReserve() {
+		if found := look(root, 1<<laneRipe, wantsNodes); ahead(found) {
+			return found
+		}
+	}
+	if slices.ContainsFunc(c.leaf.classes, func(own *class) bool { return own.lanes&(1<<laneRipe) != 0 && ahead(own) }) {
+		if found := look(c.leaf, 1<<laneRipe, wantsNodes); ahead(found) {
+			return found
 		}
 	}
 	for _, q := range c.leaf.capped {
-		look(q, func(k *kind) bool { return q.Full(k.demand) })
+		if found := look(q, 1<<laneRipe, func(k *kind) bool { return q.Full(k.demand) }); ahead(found) {
+			return found
+		}
 	}
-	return first
+	// A job that is too large for any free room never gets a turn at all, however far back its queue stands.
+	found := look(root, 1<<laneNeglected, func(k *kind) bool {
+		return root.ready.has(k.id, 1<<laneNeglected) && wantsNodes(k) && !e.cluster.Fits(&k.request, loose|placement.Held)
+	})
+	if found == nil || found.leaf == c.leaf || outranks(c.leaf, found.leaf) {
+		return nil
+	}
+	return found
 }
 
 // reserveFor gives the first job of a class a soft reservation, if it can have one.
@@ -145,48 +161,6 @@ func (e *Engine) review(r *reservation) bool {
 	return true
 }
 
-// takeOver moves one hold of a gang that is not ready to a node on which its worker fits now.
-func (e *Engine) takeOver(r *reservation, nodes []*placement.Node) bool {
-	j := r.job
-	if len(r.holds) < 2 || r.Option >= len(j.options) {
-		return false
-	}
-	for _, n := range nodes {
-		if j.Spec.Within != "" && domainOf(n, j.Spec.Within) != domainOf(r.holds[0].alloc.Node, j.Spec.Within) {
-			continue
-		}
-		for g, shape := range j.options[r.Option] {
-			if shape.HasRules() || e.cluster.Room(n, shape, loose|soft, 1) == 0 {
-				continue
-			}
-			if i := e.latestHold(r, g); i >= 0 {
-				holds := slices.Clone(r.holds)
-				holds[i].alloc = e.cluster.PlaceOn(n, shape, loose|soft)
-				e.moveHolds(r, r.Reservation, holds)
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// latestHold returns the hold of a group whose room looks farthest off, or -1 if all are ready.
-func (e *Engine) latestHold(r *reservation, group int) int {
-	latest, latestAt := -1, model.Time(0)
-	for i, h := range r.holds {
-		if h.group != group {
-			continue
-		}
-		e.cluster.Book(h.alloc, 0)
-		ready := e.cluster.Admits(h.alloc, loose|soft)
-		e.cluster.Book(h.alloc, r.book)
-		if at := e.emptyAt(r.job, r.Guaranteed, h.alloc.Node, nil); !ready && (latest < 0 || at > latestAt) {
-			latest, latestAt = i, at
-		}
-	}
-	return latest
-}
-
 func domainOf(n *placement.Node, level model.Level) string {
 	domain, _ := n.Domain(level)
 	return domain
@@ -210,7 +184,7 @@ func (e *Engine) tendSoft(r *reservation) {
 	readyAt, open := e.outlook(r)
 	before := *r
 	r.readyAt, r.open, r.book = readyAt, open, placement.Held
-	if open && !j.Spec.Meek && !j.filed.barred && (r.Guaranteed || r.Since.Add(e.policy.LendAfter) <= e.now) {
+	if open && !j.Spec.Meek && !j.filed.barred && (r.Guaranteed || e.lendsAt(r) <= e.now) {
 		r.book = placement.Lent
 	}
 	e.hide(r, -1)

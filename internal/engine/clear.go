@@ -230,7 +230,7 @@ func (s *search) clearForEquals(part placement.Part, nodes iter.Seq[*placement.N
 		if o == nil {
 			continue
 		}
-		if offers = append(offers, o); o.readyAt <= s.now {
+		if offers = append(offers, o); o.readyAt <= s.now && !o.reserved {
 			if enough--; enough <= 0 {
 				break
 			}
@@ -302,6 +302,7 @@ func (s *search) offerOn(n *placement.Node, room *vacancies) *offer {
 	}
 	current := func() *offer {
 		o := &offer{node: n, victims: slices.Clone(s.victims[from:]), harm: harmOf(s.victims[from:]), madeAt: from}
+		o.reserved = slices.ContainsFunc(h.reservations, func(r *reservation) bool { return !r.Firm && r.job != s.bid.job })
 		s.recount(o, room, false)
 		s.giveBackTo(from)
 		return o

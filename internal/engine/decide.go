@@ -55,7 +55,7 @@ func (e *Engine) next() *class {
 
 	other := e.mask(1, root.ready)
 	for w := range other {
-		other[w][laneReserve], other[w][laneRipe] = 0, 0
+		clear(other[w][laneReserve:])
 	}
 	for _, k := range e.kinds.unfit {
 		if !e.mayFit(k) {

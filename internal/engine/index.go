@@ -20,6 +20,8 @@ const (
 	laneReserve
 	// laneRipe: it has waited long enough to reserve.
 	laneRipe
+	// laneNeglected: it is ripe, and its leaf has started nothing for as long.
+	laneNeglected
 	laneCount
 )
 
@@ -27,7 +29,7 @@ const (
 type lanes uint8
 
 const (
-	reserveLanes lanes = 1<<laneReserve | 1<<laneRipe
+	reserveLanes lanes = 1<<laneReserve | 1<<laneRipe | 1<<laneNeglected
 	allLanes     lanes = 1<<laneCount - 1
 )
 
@@ -138,7 +140,7 @@ func (e *Engine) refresh(q *queue) {
 			q.owed.set(k.id, allLanes)
 		}
 		if capped && q.Full(k.demand) {
-			for _, lane := range [...]int{laneFit, laneReserve, laneRipe} {
+			for _, lane := range [...]int{laneFit, laneReserve, laneRipe, laneNeglected} {
 				q.ready[k.id/64][lane] &^= 1 << (k.id % 64)
 			}
 		}
@@ -171,6 +173,7 @@ func (e *Engine) markLeaf(leaf *queue) {
 		reached(e.staleAt(r))
 	}
 	reserving := e.reserveLanes(leaf)
+	neglected := len(leaf.classes) > 0 && !leaf.weightless && reached(leaf.LastStart.Add(e.policy.ReserveAfter))
 	for _, c := range leaf.classes {
 		j := c.jobs[0]
 		c.lanes, c.starved = 1<<laneFit|1<<laneOwed, reached(e.starvesAt(c))
@@ -178,12 +181,13 @@ func (e *Engine) markLeaf(leaf *queue) {
 			c.lanes |= 1 << laneSpecial
 		}
 		if c.alone == nil {
-			c.lanes |= reserving
-			if c.starved && !slices.ContainsFunc(leaf.reservations, func(r *reservation) bool { return c.user == nil || r.job.Spec.User == c.user.user }) {
+			c.lanes |= reserving & (1 << laneReserve)
+			ripe := reached(c.since.Add(e.policy.ReserveAfter)) && reserving&(1<<laneRipe) != 0
+			if ripe || (c.starved && !c.hasReserved()) {
 				c.lanes |= 1 << laneRipe
 			}
-			if !reached(c.since.Add(e.policy.ReserveAfter)) && !c.starved {
-				c.lanes &^= 1 << laneRipe
+			if ripe && neglected {
+				c.lanes |= 1 << laneNeglected
 			}
 		}
 		if c.lanes &^= c.asleep; strict && (leaf.claims > 0 || (head != nil && j != head)) {
@@ -195,6 +199,11 @@ func (e *Engine) markLeaf(leaf *queue) {
 		}
 	}
 	e.timers.set(&leaf.timer, next)
+}
+
+// hasReserved reports whether the leaf, or where it tells them apart the user, has a reservation.
+func (c *class) hasReserved() bool {
+	return slices.ContainsFunc(c.leaf.reservations, func(r *reservation) bool { return c.user == nil || r.job.Spec.User == c.user.user })
 }
 
 func rankUsers(leaf *queue) {

@@ -112,7 +112,7 @@ func (e *Engine) schedule(j *job) {
 		if r.Firm {
 			upcoming(r.ReviewAt)
 		} else {
-			upcoming(r.Since.Add(e.policy.LendAfter))
+			upcoming(e.lendsAt(r))
 		}
 	}
 	e.timers.set(&j.timer, next)

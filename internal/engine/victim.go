@@ -58,6 +58,8 @@ type harm struct {
 	count    int
 	// workersFreed is how many of the taker's workers it makes room for.
 	workersFreed int
+	// reserved says that it would put the taker on a node that another job waits to clear.
+	reserved bool
 	// worst is the job that breaks ties.
 	worst *job
 }
@@ -67,7 +69,7 @@ func compareGravity(a, b *harm) int {
 }
 
 // compareHarm prefers victims that can go now, then borrowers, then lower priority, less GPU time to lose
-// and fewer jobs. Among equals it takes from the queue with the most surplus, and the newest job.
+// and fewer jobs. Among equals it keeps off reserved nodes, then takes from the queue with the most surplus, and the newest job.
 func compareHarm(a, b *harm) int {
 	if c := compareGravity(a, b); c != 0 {
 		return c
@@ -75,8 +77,14 @@ func compareHarm(a, b *harm) int {
 	if c := cmp.Compare(a.loss/model.GPUTime(a.workersFreed), b.loss/model.GPUTime(b.workersFreed)); c != 0 {
 		return c
 	}
-	if c := cmp.Compare(a.count*b.workersFreed, b.count*a.workersFreed); c != 0 || a.worst == b.worst {
+	if c := cmp.Compare(a.count*b.workersFreed, b.count*a.workersFreed); c != 0 {
 		return c
+	}
+	switch {
+	case a.reserved && !b.reserved:
+		return 1
+	case b.reserved && !a.reserved:
+		return -1
 	}
 	if x, y := a.worst.leaf, b.worst.leaf; x != y {
 		depth := quota.Meet(x.Queue, y.Queue).Depth + 1
