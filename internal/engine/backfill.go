@@ -121,7 +121,7 @@ func (e *Engine) reserveFor(c *class) {
 	b := e.newBid(j, c.kind.ask, c.option)
 	var holds []hold
 	switch {
-	case e.gate(j, b.demand) != nil:
+	case e.gate(j, b.demand) != nil || j.leaf.NeverLent(b.demand):
 		e.shelve(c, reserveLanes)
 		return
 	case !e.blocked(j, b.demand, 0):
@@ -170,7 +170,7 @@ func domainOf(n *placement.Node, level model.Level) string {
 // when it will be ready, and lends its room for as long as a job with no time limit stands in the way.
 func (e *Engine) tendSoft(r *reservation) {
 	j := r.job
-	if e.gate(j, r.demand) != nil {
+	if j.sidelined() || e.gate(j, r.demand) != nil || j.leaf.NeverLent(e.askOf(r).demand) {
 		e.update(j, func() { e.release(j) })
 		return
 	}
@@ -197,6 +197,7 @@ func (e *Engine) tendSoft(r *reservation) {
 			e.freed(n)
 		}
 	}
+	e.schedule(j)
 	if r.open != before.open {
 		j.leaf.touch()
 	}

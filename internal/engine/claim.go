@@ -38,7 +38,7 @@ func (e *Engine) sweepClaims() {
 			continue
 		}
 		for _, n := range gained {
-			if r.Option < len(r.job.options) && slices.ContainsFunc(r.job.options[r.Option], e.roomOn(n)) {
+			if slices.ContainsFunc(r.job.shapes, e.roomOn(n)) {
 				e.markDue(r)
 			}
 		}
@@ -48,10 +48,11 @@ func (e *Engine) sweepClaims() {
 // tendClaim starts a claim's job if it can start, and plans again if it is time to or the plan has failed.
 func (e *Engine) tendClaim(r *reservation) {
 	j := r.job
-	if e.frozen(j) != nil {
+	if e.frozen(j) != nil || j.sidelined() {
 		e.update(j, func() { e.release(j) })
 		return
 	}
+	e.schedule(j)
 	// A tentative claim lies on top of its victims, so with it the same room would count twice.
 	hidden := append(e.tentativeNear(r, 0), r)
 	for _, other := range hidden {
@@ -79,11 +80,18 @@ func (e *Engine) tendClaim(r *reservation) {
 
 // roomElsewhere looks for room that came free while a waiting job's claim was being cleared.
 func (e *Engine) roomElsewhere(r *reservation) room {
-	a := e.askOf(r)
-	if len(r.job.workers) > 0 || a.groups == nil {
+	j := r.job
+	if len(j.workers) > 0 {
 		return room{}
 	}
-	return e.findRoom(e.newBid(r.job, a, r.Option))
+	for i := range j.options {
+		option := (r.Option + i) % len(j.options)
+		b := e.newBid(j, e.ask(j, j.options[option], j.needed()), option)
+		if found := e.findRoom(b); found.holds != nil && (!j.pinned() || j.leaf.CanPin(chargeOf(found.holds))) {
+			return found
+		}
+	}
+	return room{}
 }
 
 // tentativeNear returns the other tentative claims, younger than seq, that share a node or a limit with r.

@@ -123,7 +123,7 @@ func (e *Engine) try(c *class) {
 			e.start(j, room.holds, room.lenders)
 		}
 		return
-	case e.evictFor(b):
+	case !e.fitsOtherwise(c, b) && e.evictFor(b):
 		return
 	case room.limited:
 		tried |= 1 << laneFit
@@ -134,6 +134,20 @@ func (e *Engine) try(c *class) {
 	if c.cost = e.steps - before; tried&c.lanes != 0 {
 		e.park(c, tried, b.lack)
 	}
+}
+
+// fitsOtherwise reports whether the first job of a class has free room with another of its choices of model.
+// Nobody is evicted for it then: that choice gets its turn, and if the room goes to others, this one gets another.
+func (e *Engine) fitsOtherwise(c *class, b *bid) bool {
+	j := c.jobs[0]
+	b.lack.anything = slices.ContainsFunc(j.filed.classes, func(other *class) bool {
+		if other == c || other.group != c.group {
+			return false
+		}
+		instead := e.newBid(j, other.kind.ask, other.option)
+		return e.gate(j, instead.demand) == nil && e.findRoom(instead).holds != nil
+	})
+	return b.lack.anything
 }
 
 // room is where a bid can start now.

@@ -61,6 +61,7 @@ type Engine struct {
 	reg       *resource.Registry
 	tree      *quota.Tree
 	queues    []*queue // by quota.Queue.ID
+	removed   []*queue // the leaves that stay only for their jobs
 	// rebalances says that fair shares matter somewhere; loading, that stored seats are being taken.
 	rebalances, loading bool
 

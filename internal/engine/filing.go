@@ -122,6 +122,9 @@ func (e *Engine) file(j *job) {
 		impossible:  j.impossible != nil,
 	}
 	f.borrowing = f.preemptible && j.exposed()
+	if f.runs && f.borrowing != (j.State == model.Borrowed) {
+		e.announce(j)
+	}
 	for _, w := range j.workers {
 		f.holds = f.holds.Plus(w.charge, 1)
 		f.overdue = f.overdue || (!w.stays() && w.Stopping.Overdue)
@@ -211,8 +214,9 @@ func (e *Engine) accountsOf(j *job) []*account {
 	if leaf.tellsUsersApart() {
 		accounts = append(accounts, leaf.account(j.Spec.User))
 	}
-	for _, q := range [...]*queue{leaf.countsRunning, leaf.countsWaiting, leaf.countsGPUs} {
-		if q != nil && !slices.Contains(accounts, q.account(j.Spec.User)) {
+	for q := leaf; q != nil; q = q.parent {
+		counts := q == q.countsRunning || q == q.countsWaiting || q == q.countsGPUs
+		if counts && !slices.Contains(accounts, q.account(j.Spec.User)) {
 			accounts = append(accounts, q.account(j.Spec.User))
 		}
 	}

@@ -44,6 +44,14 @@ func (e *Engine) start(j *job, spots []hold, lenders []model.JobID) []*worker {
 		j.workersChanged = true
 		e.announce(j)
 	})
+	if len(lenders) > 0 {
+		e.shiftAll(j.workers) // The lenders may evict all of it now.
+	}
+	if j.leaf.RunsOut() != model.Never { // It now does so sooner, for those with room held too.
+		for _, r := range slices.Concat(e.claims, e.reservations) {
+			e.markDue(r)
+		}
+	}
 	return started
 }
 

@@ -200,6 +200,10 @@ func (e *Engine) SetDisruption(now model.Time, name string, allowed int) {
 
 // takeStock catches up with the nodes, once for all that changed at one instant.
 func (e *Engine) takeStock() {
+	// Even empty, a removed queue would be somebody's sibling, which a restored engine would not know.
+	if slices.ContainsFunc(e.removed, func(q *queue) bool { return q.waitingJobs+q.runningJobs == 0 }) {
+		e.rebuild()
+	}
 	if !e.hardwareChanged {
 		return
 	}

@@ -53,13 +53,25 @@ type account struct {
 }
 
 func (e *Engine) buildQueues() {
-	e.queues = make([]*queue, len(e.tree.Queues))
+	e.queues, e.removed = make([]*queue, len(e.tree.Queues)), nil
+	// A model that one queue does not lend limits all the others.
+	var unlent []string
+	for _, books := range e.tree.Queues {
+		for _, name := range books.Settings.Lend.Names() {
+			if model, ok := name.Model(); ok {
+				unlent = append(unlent, model)
+			}
+		}
+	}
 	for i, books := range e.tree.Queues {
-		q := &queue{Queue: books, users: map[model.User]*account{}}
+		q := &queue{Queue: books, users: map[model.User]*account{}, models: unlent}
 		q.timer.leaf, q.stale = q, true
 		e.queues[i] = q
 		if books.Parent != nil {
 			q.inherit(e.queues[books.Parent.ID])
+		}
+		if books.Removed {
+			e.removed = append(e.removed, q)
 		}
 		if books.Capped() {
 			q.capped = append([]*queue{q}, q.capped...)

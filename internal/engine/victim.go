@@ -56,6 +56,8 @@ type harm struct {
 	priority model.Priority
 	loss     model.GPUTime
 	count    int
+	// whole counts the victims that stop altogether, and do not only shrink.
+	whole int
 	// workersFreed is how many of the taker's workers it makes room for.
 	workersFreed int
 	// reserved says that it would put the taker on a node that another job waits to clear.
@@ -77,7 +79,7 @@ func compareHarm(a, b *harm) int {
 	if c := cmp.Compare(a.loss/model.GPUTime(a.workersFreed), b.loss/model.GPUTime(b.workersFreed)); c != 0 {
 		return c
 	}
-	if c := cmp.Compare(a.count*b.workersFreed, b.count*a.workersFreed); c != 0 {
+	if c := cmp.Or(cmp.Compare(a.count*b.workersFreed, b.count*a.workersFreed), a.whole-b.whole); c != 0 {
 		return c
 	}
 	switch {
@@ -98,6 +100,7 @@ func harmOf(victims []*victim) harm {
 	for _, v := range victims[:len(victims)-1] {
 		total.readyAt, total.standing = max(total.readyAt, v.readyAt), max(total.standing, v.standing)
 		total.priority, total.loss, total.count = max(total.priority, v.priority), total.loss+v.loss, total.count+v.count
+		total.whole += v.whole
 	}
 	return total
 }
@@ -168,6 +171,7 @@ func (s *search) candidates(workers []*worker, claims []*reservation) []victim {
 func (s *search) appendWays(found []victim, j *job, workers []*worker) []victim {
 	way := func(single *worker, gpus resource.Amount) victim {
 		v := victim{job: j, single: single, harm: harm{readyAt: s.readyAt(j), priority: j.priority(), count: 1, workersFreed: 1, worst: j}}
+		v.whole = 1 - v.partial()
 		if !s.mayTake(j) {
 			v.standing = onlyMovable
 		} else if !j.filed.borrowing {

@@ -205,6 +205,9 @@ func (e *Engine) noRoomReason(b *bid) *model.Reason {
 	if reason.Permanent {
 		return reason
 	}
+	if reason.Needs == nil {
+		reason.Needs = e.reg.List(b.demand)
+	}
 	switch r := j.reservation; {
 	case r != nil && !r.Firm:
 		reason.Advice = fmt.Sprintf("it has reserved room on %d nodes, and starts when the jobs there end", len(nodesOf(r.holds)))

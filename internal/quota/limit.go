@@ -1,6 +1,8 @@
 package quota
 
 import (
+	"slices"
+
 	"allot.dev/allot/internal/resource"
 )
 
@@ -55,7 +57,7 @@ func (q *Queue) blocks(p resource.Part, books Books) (Block, bool) {
 		} else if q.Parent == nil {
 			limit, limited = q.tree.live.At(p.Index), true
 		}
-		if free := limit - q.used(p.Index, books&^Present) - kept; limited && kept > 0 && rising > max(free, 0) {
+		if free := limit - q.used(p.Index, books) - kept; limited && kept > 0 && rising > max(free, 0) {
 			return Block{Queue: q, Index: p.Index, Limit: limit, Available: max(free, 0) + p.Amount - rising, Unlent: true}, true
 		}
 		if floor := q.floor.At(p.Index); floor > 0 {
@@ -155,4 +157,35 @@ func find(d resource.Demand, i resource.Index) (resource.Amount, bool) {
 		}
 	}
 	return 0, false
+}
+
+// NeverLent reports whether what other queues keep to themselves would block d in leaf q even if nothing ran.
+func (q *Queue) NeverLent(d resource.Demand) bool {
+	if !q.tree.hasFloors {
+		return false
+	}
+	return slices.ContainsFunc(d, func(p resource.Part) bool {
+		rising := p.Amount
+		for at := q; at != nil; at = at.Parent {
+			kept := at.keptIdle(p.Index)
+			limit, limited := find(at.Max, p.Index)
+			if !limited && at.Parent == nil {
+				limit, limited = q.tree.live.At(p.Index), true
+			}
+			if limited && kept > 0 && rising > max(limit-kept, 0) {
+				return true
+			}
+			floor := at.floor.At(p.Index)
+			rising = max(floor, kept+rising) - max(floor, kept)
+		}
+		return false
+	})
+}
+
+// keptIdle is what the queues beneath q keep from the rest while nothing runs.
+func (q *Queue) keptIdle(i resource.Index) (kept resource.Amount) {
+	for _, child := range q.Children {
+		kept += max(child.keptIdle(i), child.floor.At(i))
+	}
+	return kept
 }
