@@ -1,0 +1,178 @@
+package checker
+
+import (
+	"slices"
+	"strings"
+
+	"allot.dev/allot/internal/model"
+)
+
+// checkWaiting holds promises 3, 7 and 8 for each job that wants more than it has.
+func (c *Checker) checkWaiting(reader Reader) {
+	for _, j := range c.jobs {
+		own := c.workers.of(j)
+		if j.state != model.Pending {
+			if j.clock = nil; j.state.Running() && len(own) < j.spec.Workers() {
+				c.checkGrowth(j, own)
+			}
+			continue
+		}
+		reason := reader.Reason(j.spec.ID)
+		switch {
+		case reason == nil || reason.Kind == "" || reason.Message == "":
+			c.fail(AllIsExplained, "no reason", "%s waits without a reason", j)
+			return
+		case c.onHold(j) || reason.Kind == model.ReasonStrictOrder:
+			j.clock = nil
+		case c.fitsNow(j, j.least()):
+			c.fail(NothingIdles, "idle", "%s fits, and waits: %s", j, reason.Message)
+		default:
+			c.wind(j)
+		}
+		c.checkReason(j, reason)
+	}
+}
+
+func (c *Checker) checkGrowth(j *job, own scene) {
+	// A job that has begun to finish needs no more workers, and in a strict queue growth does not pass the head.
+	// Workers for which room is being cleared start together.
+	if j.firm() || len(j.finished) > 0 || len(own.staying()) < len(own) || c.onHold(j) || (j.queue.strict() && c.othersWait(j)) {
+		return
+	}
+	for g, group := range j.spec.Groups {
+		if len(own.without(func(w *worker) bool { return w.ref.Group != g })) < group.Count && c.fitsNow(j, []int{g}) {
+			c.fail(NothingIdles, "no growth", "%s could have another worker", j)
+		}
+	}
+}
+
+func (c *Checker) othersWait(j *job) bool {
+	return slices.ContainsFunc(c.jobs, func(o *job) bool { return o != j && o.queue == j.queue && !o.state.Running() })
+}
+
+// fitsNow reports whether these workers of j fit room that is free and held for nobody else, within every limit.
+func (c *Checker) fitsNow(j *job, groups []int) bool {
+	s := c.taken(j)
+	return !c.awaitsMax(j) && c.room(s).fits(j, groups, c.workers.of(j), func(ask amounts) bool { return c.allowed(j, s, ask) })
+}
+
+// awaitsMax reports whether another job has reserved, not nodes, but what comes free under a limit that binds j too.
+func (c *Checker) awaitsMax(j *job) bool {
+	return slices.ContainsFunc(c.jobs, func(other *job) bool {
+		r := other.record.Reservation
+		if other == j || r == nil || len(r.Holds) > 0 {
+			return false
+		}
+		return (other.smallest()[licence] > 0 && j.smallest()[licence] > 0) || c.anyUnlent() ||
+			slices.ContainsFunc(other.queue.side(nil), func(q *queue) bool { return q.contains(j.queue) && len(q.settings.Max) > 0 })
+	})
+}
+
+// checkReason holds that a waiting job's reason has numbers, and is true.
+func (c *Checker) checkReason(j *job, reason *model.Reason) {
+	anyJob := func(test func(*job) bool) bool { return slices.ContainsFunc(c.jobs, test) }
+	anyAbove := func(test func(*queue) bool) bool { return slices.ContainsFunc(j.queue.side(nil), test) }
+	holds, counted := true, true
+	switch reason.Kind {
+	case model.ReasonSuspended:
+		holds, counted = j.suspended, false
+	case model.ReasonPaused:
+		holds, counted = anyAbove(func(q *queue) bool { return model.Value(q.settings.Paused, false) }), false
+	case model.ReasonDependency:
+		holds, counted = c.barred(j) != "" && len(j.spec.After) > 0, false
+	case model.ReasonBudget:
+		holds = c.overBudget(j)
+	case model.ReasonBackoff:
+		holds = c.pausing(j)
+	case model.ReasonStrictOrder:
+		holds = j.queue.strict() && c.othersWait(j)
+	case model.ReasonUserLimit, model.ReasonArrayLimit:
+		holds = overOwnLimit(j, c.claimed(j), j.smallest()) != ""
+	case model.ReasonQueueMax:
+		holds = anyAbove(func(q *queue) bool { return len(q.settings.Max) > 0 })
+	case model.ReasonNeedsCover:
+		holds = j.pinned()
+	case model.ReasonReserved:
+		holds = anyJob(func(o *job) bool { return o.record.Reservation != nil })
+	case model.ReasonEvicting, model.ReasonStuckVictim, model.ReasonMaxEvicting:
+		holds = slices.ContainsFunc(c.workers, func(w *worker) bool { return w.stopping })
+	case model.ReasonNoRoom:
+		holds = !c.room(c.taken(j)).fits(j, j.least(), nil, func(ask amounts) bool {
+			return c.allowed(j, c.workers, ask)
+		})
+	default:
+	}
+	if !holds {
+		c.fail(AllIsExplained, "false reason "+string(reason.Kind), "%s is told, untruly: %s", j, reason.Message)
+	}
+	if counted && !reason.Permanent && len(reason.Needs) == 0 && !strings.ContainsAny(reason.Message, "0123456789") {
+		c.fail(AllIsExplained, "no numbers in "+string(reason.Kind), "%s is told, without numbers: %s", j, reason.Message)
+	}
+}
+
+// checkReservations holds that room cleared for a job stays its own, and that none is held without a right.
+func (c *Checker) checkReservations() {
+	leaving := slices.ContainsFunc(c.workers, func(w *worker) bool { return w.stopping })
+	for _, j := range c.jobs {
+		r := j.record.Reservation
+		j.owed = j.owed && !c.overBudget(j) // "A spent budget stops new starts."
+		if j.owed = j.owed && (j.firm() || !c.outbid(j)); j.owed && !j.firm() {
+			c.fail(NoEvictionIsWasted, "room given up", "room was cleared for %s, and is no longer held for it", j)
+		}
+		if r == nil {
+			continue
+		}
+		holds := c.holds(j, r)
+		switch {
+		case len(holds) > 0 && !c.workers.of(j).staying().with(holds).whole(j):
+			c.fail(NobodyStarves, "part reserved", "%s holds room for a part of its gang", j)
+		case !c.hardware().takes(holds) || slices.ContainsFunc(holds, func(w *worker) bool { return c.nodes[w.node].Down }):
+			c.fail(NothingIdles, "useless reservation", "%s holds hardware that it cannot use", j)
+		case c.barred(j) != "":
+			c.fail(NothingIdles, "held job reserves", "%s holds room, and may not start: %s", j, c.barred(j))
+		case r.Firm && !leaving && len(c.withoutDoomed(c.workers)) == len(c.workers):
+			c.fail(NoEvictionIsWasted, "cleared and idle", "the victims of %s have gone, and it does not start", j)
+		}
+	}
+}
+
+// CouldStart reports whether a job has not ended, and would start if it had the cluster to itself.
+func (c *Checker) CouldStart(id model.JobID) bool {
+	j := c.byID[id]
+	if j == nil || j.state.Ended() || j.queue == nil {
+		return false
+	}
+	if hold := c.barred(j); hold == model.ReasonPaused || hold == model.ReasonSuspended {
+		return false
+	}
+	for _, after := range j.spec.After {
+		if c.byID[after.Job].state != model.Succeeded && !c.CouldStart(after.Job) {
+			return false
+		}
+	}
+	return c.room(nil).fits(j, j.least(), nil, func(ask amounts) bool { return c.allowed(j, nil, ask) })
+}
+
+// Starved returns the breach of promise 6 by the first of these jobs that could start, or nil.
+// The caller has given them all the time that they could need.
+func (c *Checker) Starved(ids []model.JobID, reader Reader) *Breach {
+	for _, id := range ids {
+		if c.CouldStart(id) {
+			c.fail(NobodyStarves, "starved", "%s never starts: %v", id, reader.Reason(id))
+		}
+	}
+	return c.breach
+}
+
+// Favoured reports whether promise 6 yields to a stream of work in a queue, as far as this job goes:
+// the stream is others' guaranteed work, or an administrator has put the job behind it for good.
+func (c *Checker) Favoured(stream model.QueuePath, id model.JobID) bool {
+	j, theirs := c.byID[id], c.leaf(stream)
+	if theirs == nil || j.queue == nil || (theirs == j.queue && c.config.Policy.Aging.Points == 0) {
+		return true
+	}
+	return (theirs != j.queue && slices.ContainsFunc(theirs.side(nil), func(q *queue) bool { return q.promised != amountsOf(nil, unnamed) })) ||
+		slices.ContainsFunc(j.queue.side(nil), func(q *queue) bool {
+			return model.Value(q.settings.Weight, model.One) == 0 || q.settings.Budget != nil
+		})
+}

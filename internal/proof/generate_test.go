@@ -1,0 +1,392 @@
+package proof
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"pgregory.net/rapid"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/proof/checker"
+	"allot.dev/allot/internal/resource"
+)
+
+// feature is something that a world may have. Each world has a random few, because a fault that needs two
+// features is seldom reached in a world that is crowded with all of them.
+type feature int
+
+const (
+	withDepth feature = iota
+	withMax
+	withWeights
+	withTiers
+	withLend
+	withRebalance
+	withHalfLife
+	withOrders
+	withUserLimits
+	withBudgets
+	withQueueTimes
+	withWaves
+	withModels
+	withCPU
+	withPool
+	withGangs
+	withUnlike
+	withElastic
+	withPinned
+	withMovable
+	withPriorities
+	withTimeLimits
+	withFractions
+	withWithin
+	withArrays
+	withDependencies
+	withNodeLoss
+	withOccupants
+	withFailedActions
+	withReloads
+	withCommands
+	withDisruption
+	withStream
+	features
+)
+
+// dice draws one script.
+type dice struct {
+	t      *rapid.T
+	has    [features]bool
+	gpus   int
+	nodes  []model.Node
+	leaves []model.QueuePath
+	busy   model.QueuePath
+	jobs   []model.JobID
+}
+
+var scripts = rapid.Custom(func(t *rapid.T) Script { return (&dice{t: t}).script() })
+
+var coin = rapid.Bool()
+
+// roll returns 0 to n-1, evenly: rapid's own numbers lean towards the small.
+func (d *dice) roll(n int) int {
+	v := 0
+	for span := 1; span < 4*n && span != n; span *= 2 {
+		if v *= 2; coin.Draw(d.t, "") {
+			v++
+		}
+	}
+	return v % n
+}
+
+func (d *dice) oneIn(n int) bool { return d.roll(n) == n-1 }
+
+// sometimes is true one time in n, in a world that has the feature.
+func (d *dice) sometimes(f feature, n int) bool { return d.has[f] && d.oneIn(n) }
+
+func pick[T any](d *dice, values ...T) T { return values[d.roll(len(values))] }
+
+func whole(n int) resource.Amount { return resource.Amount(n) * resource.Whole }
+
+func (d *dice) script() Script {
+	rarity := pick(d, 2, 4, 4, 8)
+	for f := range d.has {
+		d.has[f] = d.oneIn(rarity)
+	}
+	for i := range pick(d, 1, 1, 2, 2, 2, 3, 3, 4) {
+		d.nodes = append(d.nodes, d.node(i))
+	}
+	s := Script{Config: d.config(), Nodes: d.nodes, Patient: d.oneIn(8), RestartEvery: 3 + d.roll(32)}
+	var at model.Duration
+	for range 4 + d.roll(8) + d.gpus*3/4 {
+		at += pick(d, 0, model.Second, model.Second, 30*model.Second, model.Minute, 4*model.Minute, 10*model.Minute, pick(d, 0, 45*model.Minute))
+		step := d.event(at)
+		if step.Input == (checker.Input{}) && !d.oneIn(16) {
+			step.Submit, step.Conduct = d.job(), d.conduct()
+		}
+		step.At = at
+		s.Steps = append(s.Steps, step)
+	}
+	if d.has[withStream] {
+		queue := pick(d, d.leaves...)
+		for i := range 2 + d.roll(3) {
+			spec := &model.JobSpec{Queue: queue, User: "stream", Groups: []model.Group{{Count: 1, Shape: gpus(pick(d, 1, 1, 2))}}}
+			s.Stream = append(s.Stream, Step{Input: checker.Input{Submit: spec}, Conduct: Conduct{Work: model.Duration(37+6*i) * model.Minute}})
+		}
+	}
+	return s
+}
+
+func gpus(n int) model.Shape { return model.Shape{Resources: resource.List{resource.GPU: whole(n)}} }
+
+func nodeOf(name string, cards int, gpuModel string) model.Node {
+	return model.Node{Name: model.NodeName(name), Cards: slices.Repeat([]model.Card{{Model: gpuModel}}, cards)}
+}
+
+func (d *dice) node(i int) model.Node {
+	gpuModel := checker.ModelA
+	if d.sometimes(withModels, 2) {
+		gpuModel = checker.ModelB
+	}
+	node := nodeOf(fmt.Sprint("n", i), pick(d, 4, 4, 2, 2, 4, 3, 4, pick(d, 1, 8)), gpuModel)
+	node.Labels = map[string]string{"rack": pick(d, "r0", "r1")}
+	if d.has[withCPU] {
+		node.Capacity = resource.List{resource.CPU: whole(pick(d, 4, 8)), resource.Memory: pick[resource.Amount](d, 8, 16) << 30}
+	}
+	d.gpus += len(node.Cards)
+	return node
+}
+
+func (d *dice) config() model.Config {
+	p := model.DefaultPolicy()
+	p.MinRuntime = pick(d, 0, 0, model.Minute, 5*model.Minute)
+	p.Grace = pick(d, model.Minute, model.Minute, 10*model.Second, 0)
+	p.ReserveAfter = pick(d, 0, 5*model.Minute, 30*model.Minute)
+	p.LendAfter = pick(d, 0, 10*model.Minute, 2*model.Hour)
+	p.MaxWait = pick(d, 20*model.Minute, 3*model.Hour)
+	p.Aging = model.Aging{Points: pick(d, 100, 100, 100, 0), Per: pick(d, model.Hour, 10*model.Minute), Curve: pick(d, model.Exponential, model.Linear)}
+	p.Rebalance = d.has[withRebalance]
+	if d.has[withWaves] {
+		p.MaxEvicting = 1 + d.roll(2)
+	}
+	if d.has[withHalfLife] {
+		p.HalfLife = pick(d, 10*model.Minute, 2*model.Hour)
+	}
+	if d.has[withPool] {
+		p.Pools = resource.List{checker.Licence: resource.Amount(2 + d.roll(3))}
+	}
+	for d.leaves = nil; ; d.leaves = nil {
+		config := model.Config{Policy: p}
+		if d.oneIn(16) {
+			d.leaves = []model.QueuePath{model.DefaultQueue}
+			return config
+		}
+		if config.Queues = d.queues("", d.gpus+d.roll(2)*d.roll(3), 0); config.Validate() == nil {
+			return config
+		}
+	}
+}
+
+// queues draws siblings that have this many GPUs to promise.
+func (d *dice) queues(parent model.QueuePath, left, depth int) []model.Queue {
+	queues := make([]model.Queue, pick(d, 2, 2, 3, 2, 3, 2, 2, 1))
+	for i := range queues {
+		q := &queues[i]
+		q.Name = string(rune('a' + i))
+		own := min(left, 1+d.roll(max(2*left/(len(queues)-i), 1)))
+		if d.oneIn(4) {
+			own = 0
+		}
+		left -= own
+		q.QueueSettings = d.settings(own)
+		if depth < 2 && d.sometimes(withDepth, 2+4*depth) {
+			if q.Queues = d.queues(parent.Child(q.Name), own, depth+1); q.Lend == nil && d.oneIn(4) {
+				q.Guarantee = nil
+			}
+		} else {
+			d.leaves = append(d.leaves, parent.Child(q.Name))
+		}
+	}
+	return queues
+}
+
+func (d *dice) settings(guarantee int) (s model.QueueSettings) {
+	if guarantee > 0 {
+		s.Guarantee = resource.List{resource.GPU: whole(guarantee)}
+		if d.sometimes(withModels, 2) {
+			s.Guarantee = resource.List{resource.OfModel(pick(d, checker.ModelA, checker.ModelB)): whole(1 + d.roll(guarantee))}
+			if d.oneIn(2) {
+				s.Guarantee[resource.GPU] = whole(guarantee)
+			}
+		}
+		if name := s.Guarantee.Names()[0]; d.sometimes(withLend, 2) {
+			s.Lend = resource.List{name: whole(d.roll(guarantee))}
+		}
+		if d.sometimes(withCPU, 4) {
+			s.Guarantee[resource.CPU] = whole(1 + d.roll(4))
+		}
+	}
+	if d.sometimes(withMax, 2) {
+		name := resource.GPU
+		if d.sometimes(withModels, 4) {
+			name = resource.OfModel(checker.ModelA)
+		} else if d.sometimes(withCPU, 4) {
+			name = resource.CPU
+		}
+		s.Max = resource.List{name: whole(max(guarantee, 1) + d.roll(4))}
+	}
+	if d.sometimes(withWeights, 2) {
+		s.Weight = new(pick(d, 0, model.One/2, 2*model.One, 5*model.One))
+	}
+	if d.sometimes(withTiers, 2) {
+		s.Tier, s.Urgent = new(1+d.roll(2)), new(d.oneIn(4))
+	}
+	if d.sometimes(withOrders, 2) {
+		s.Order = pick(d, model.OrderFIFO, model.OrderFair, model.OrderShortest, model.OrderStrict)
+	}
+	if d.sometimes(withUserLimits, 4) {
+		s.MaxRunningPerUser = new(1 + d.roll(2))
+	}
+	if d.sometimes(withUserLimits, 4) {
+		s.MaxGPUsPerUser = new(model.Decimal(whole(2 + d.roll(4))))
+	}
+	if d.sometimes(withBudgets, 4) {
+		s.Budget = &model.Budget{GPUHours: pick(d, model.One, 4*model.One), Per: model.Daily}
+	}
+	if d.sometimes(withQueueTimes, 2) {
+		s.MinRuntime, s.Grace = new(pick(d, 0, 15*model.Minute)), new(pick(d, 0, 3*model.Minute))
+	}
+	if d.sometimes(withPinned, 8) {
+		s.Preemptible = new(false)
+	}
+	return s
+}
+
+func (d *dice) job() *model.JobSpec {
+	id := model.JobID(fmt.Sprint("j", len(d.jobs)))
+	spec := &model.JobSpec{
+		ID: id, Name: string(id), Queue: d.busyLeaf(), Groups: []model.Group{d.group()},
+		Pinned: d.sometimes(withPinned, 4), Movable: d.sometimes(withMovable, 2), Meek: d.sometimes(withPriorities, 16), Checkpoint: d.oneIn(2),
+	}
+	if d.sometimes(withUnlike, 2) {
+		spec.Groups = append(spec.Groups, d.group())
+		spec.Groups[1].Optional = spec.Groups[1].Min == 0 && d.sometimes(withElastic, 4)
+	}
+	if d.has[withUserLimits] || d.has[withOrders] {
+		spec.User = pick[model.User](d, "u", "v")
+	}
+	if d.sometimes(withPriorities, 2) {
+		spec.Priority = new(pick(d, model.Low, model.High, model.Critical))
+	}
+	if d.sometimes(withTimeLimits, 2) {
+		spec.TimeLimit = pick(d, 3*model.Minute, 20*model.Minute, model.Hour, 3*model.Hour)
+	}
+	if d.sometimes(withWithin, 2) {
+		spec.Within = pick(d, model.WithinNode, "rack")
+	}
+	if d.sometimes(withArrays, 2) {
+		spec.Array = &model.ArraySlot{ID: "array", Index: len(d.jobs), Limit: 2}
+	}
+	if len(d.jobs) > 0 && d.sometimes(withDependencies, 4) {
+		spec.After = []model.Dependency{{Job: pick(d, d.jobs...)}}
+	}
+	if d.sometimes(withFailedActions, 2) {
+		spec.Retries = 1
+	}
+	d.jobs = append(d.jobs, id)
+	return spec
+}
+
+// busyLeaf favours one leaf for a while, so that it borrows what the next will want back.
+func (d *dice) busyLeaf() model.QueuePath {
+	if !slices.Contains(d.leaves, d.busy) || d.oneIn(3) {
+		d.busy = pick(d, d.leaves...)
+	}
+	return d.busy
+}
+
+func (d *dice) group() model.Group {
+	g := model.Group{Count: 1, Shape: gpus(min(pick(d, 1, 1, 1, 2, 2, 2, 3, 4), len(d.nodes[0].Cards)))}
+	if d.sometimes(withGangs, 2) {
+		g.Count, g.Shape = 2+d.roll(2), gpus(pick(d, 1, 1, 2, 4))
+	}
+	if d.sometimes(withElastic, 2) {
+		g.Count, g.Min, g.Shape = 3, 1+d.roll(2), gpus(pick(d, 1, 1, 2))
+	}
+	asks := g.Shape.Resources
+	if d.sometimes(withFractions, 2) {
+		asks[resource.GPU] = pick[resource.Amount](d, 250, 500, 500, 750)
+	}
+	if d.sometimes(withCPU, 2) {
+		asks[resource.CPU], asks[resource.Memory] = whole(1+d.roll(4)), pick[resource.Amount](d, 1, 4, 8)<<30
+		if d.oneIn(4) {
+			delete(asks, resource.GPU)
+		}
+	}
+	if d.sometimes(withPool, 2) {
+		asks[checker.Licence] = 1
+	}
+	if asks[resource.GPU] > 0 && d.sometimes(withModels, 2) {
+		g.Shape.Models = pick(d, []string{checker.ModelA}, []string{checker.ModelB}, []string{checker.ModelA, checker.ModelB})
+	}
+	if d.sometimes(withWithin, 4) {
+		g.Shape.Selector = map[string]string{"rack": pick(d, "r0", "r1")}
+	}
+	if d.sometimes(withDisruption, 2) {
+		g.Disruption = []string{"pdb"}
+	}
+	return g
+}
+
+func (d *dice) conduct() Conduct {
+	c := Conduct{
+		Work:     pick(d, 0, 0, 0, 2*model.Minute, 10*model.Minute, 50*model.Minute),
+		StopTime: pick(d, 0, 5*model.Second, model.Hour),
+		Stagger:  pick(d, 0, 0, 0, 30*model.Second),
+		Deaf:     d.sometimes(withFailedActions, 8),
+	}
+	for d.sometimes(withFailedActions, 3) {
+		c.Starts = append(c.Starts, pick(d, model.Started, model.StartRefused, model.ActionLost, model.Exited, model.WorkerLost))
+	}
+	for d.sometimes(withFailedActions, 3) {
+		c.Stops = append(c.Stops, pick(d, model.Exited, model.StopRefused, model.ActionLost))
+	}
+	return c
+}
+
+// event draws something other than a submission, or nothing.
+func (d *dice) event(at model.Duration) (step Step) {
+	switch {
+	case d.sometimes(withNodeLoss, 6):
+		node := pick(d, d.nodes...)
+		switch node.Cards = slices.Clone(node.Cards); d.roll(5) {
+		case 0, 1:
+			node.Down = true
+		case 2:
+			node.Cordoned = true
+		case 3:
+			node.Cards[d.roll(len(node.Cards))].Out = model.CardDrained
+		}
+		step.Node = &node
+	case d.sometimes(withOccupants, 6):
+		node := pick(d, d.nodes...)
+		step.Occupy = &model.Occupant{ID: pick[model.OccupantID](d, "x", "y"), Placement: model.Placement{
+			Node: node.Name, GPUs: []int{d.roll(len(node.Cards))}, Resources: resource.List{resource.GPU: resource.Whole, resource.CPU: whole(d.roll(3))},
+		}}
+	case d.sometimes(withOccupants, 16):
+		step.Vacate = pick[model.OccupantID](d, "x", "y")
+	case d.sometimes(withReloads, 12):
+		step.Configure = new(d.config())
+	case d.sometimes(withReloads, 8):
+		step.Override = d.override(at)
+	case d.sometimes(withDisruption, 6):
+		step.Disruption = &checker.DisruptionAllowed{Name: "pdb", Allowed: d.roll(4) - 1}
+	case len(d.jobs) > 0 && d.sometimes(withCommands, 4):
+		step.Input = d.command(pick(d, d.jobs...))
+	}
+	return step
+}
+
+func (d *dice) override(at model.Duration) *model.Override {
+	o := &model.Override{Queue: pick(d, d.leaves...)}
+	if d.oneIn(4) {
+		o.Queue = cmp.Or(o.Queue.Parent(), o.Queue)
+	}
+	amount := resource.List{resource.GPU: whole(d.roll(5))}
+	o.Set = pick(d, model.QueueSettings{Paused: new(true)}, model.QueueSettings{Weight: new(3 * model.One)},
+		model.QueueSettings{Tier: new(1)}, model.QueueSettings{Guarantee: amount}, model.QueueSettings{Max: amount})
+	if d.oneIn(2) {
+		o.Until = model.Time(at + pick(d, 2*model.Minute, model.Hour))
+	}
+	return o
+}
+
+func (d *dice) command(id model.JobID) checker.Input {
+	change := func(c model.JobChange) checker.Input {
+		return checker.Input{Change: &checker.Change{Job: id, JobChange: c}}
+	}
+	return pick(d, checker.Input{Cancel: id}, checker.Input{Suspend: id}, checker.Input{Resume: id},
+		change(model.JobChange{Priority: new(pick(d, model.Low, model.High))}),
+		change(model.JobChange{Queue: new(pick(d, d.leaves...))}),
+		change(model.JobChange{TimeLimit: new(pick(d, 10*model.Minute, 2*model.Hour))}))
+}

@@ -1,0 +1,112 @@
+package proof
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/proof/checker"
+)
+
+var (
+	worlds    = flag.Int("worlds", 250, "how many random worlds to prove")
+	firstSeed = flag.Int("seed", 0, "the seed of the first random world")
+	keep      = flag.String("keep", "", "a folder in which to save each failing world, shrunk; move one to testdata to keep it as a test")
+)
+
+// breachOf proves a script. An invalid one has no breach, and a panic is one.
+func breachOf(script Script, options Options) (result Result) {
+	defer func() {
+		if r := recover(); r != nil {
+			result.Breach = &checker.Breach{Rule: fmt.Sprint("panic: ", r), Detail: string(debug.Stack())}
+		}
+	}()
+	result, _ = Prove(script, options)
+	return result
+}
+
+// story tells what happened up to the breach.
+func story(script Script) string {
+	result := breachOf(script, Options{Narrate: true})
+	lines := result.Story
+	if result.Breach != nil {
+		lines = slices.DeleteFunc(lines, func(line Line) bool { return line.At > result.Breach.At })
+	}
+	const head, tail = 40, 15
+	var text strings.Builder
+	for i, line := range lines {
+		if i < head || i >= len(lines)-tail {
+			fmt.Fprintf(&text, "%9s  %s\n", model.Duration(line.At), line.Text)
+		} else if i == head {
+			text.WriteString("...\n")
+		}
+	}
+	return fmt.Sprint(&text, result.Breach)
+}
+
+func TestRandomWorlds(t *testing.T) {
+	evictions, broken := map[model.Cause]int{}, map[string]int{}
+	for seed := *firstSeed; seed < *firstSeed+*worlds; seed++ {
+		script := scripts.Example(seed)
+		result := breachOf(script, Options{})
+		for cause, n := range result.Evictions {
+			evictions[cause] += n
+		}
+		if result.Breach == nil {
+			if result.Evictions == nil {
+				t.Fatalf("seed %d gives an invalid script", seed)
+			}
+			continue
+		}
+		// Two stories for each rule are enough.
+		if broken[result.Breach.Rule]++; broken[result.Breach.Rule] > 2 {
+			continue
+		}
+		script = shrink(script, result.Breach, func(s Script) *checker.Breach { return breachOf(s, Options{}).Breach })
+		t.Errorf("go test ./internal/proof -run RandomWorlds -worlds 1 -seed %d\n%s", seed, story(script))
+		if *keep != "" {
+			save(t, script, filepath.Join(*keep, fmt.Sprint(seed, ".json")))
+		}
+	}
+	t.Logf("%d worlds; evictions: %v; broken: %v", *worlds, evictions, broken)
+}
+
+func save(t *testing.T, script Script, path string) {
+	text, err := json.Marshal(script)
+	if err == nil {
+		err = os.WriteFile(path, append(text, '\n'), 0o644)
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+// Each kept world once broke a promise.
+func TestKeptWorlds(t *testing.T) {
+	files, err := filepath.Glob("testdata/*.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			var script Script
+			text, err := os.ReadFile(file)
+			if err == nil {
+				err = json.Unmarshal(text, &script)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			if result, err := Prove(script, Options{}); err != nil || result.Breach != nil {
+				t.Errorf("%v\n%s", err, story(script))
+			}
+		})
+	}
+}
