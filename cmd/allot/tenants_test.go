@@ -175,8 +175,8 @@ func TestWhoMayAdminister(t *testing.T) {
 	root, ada, bob, cy := lab(t)
 	for _, user := range []*tenant{bob, cy} {
 		for _, args := range [][]string{
-			{"drain"}, {"undrain"}, {"backup", "copy.db"}, {"node", "remove", "n"}, {"node", "report", "/dev/null"},
-			{"token", "create", "--user", ada.name}, {"queue", "pause", "vision"}, {"queue", "reset", "vision"},
+			{"drain"}, {"undrain"}, {"node", "remove", "n"}, {"node", "report", "/dev/null"},
+			{"queue", "pause", "vision"}, {"queue", "reset", "vision"},
 		} {
 			user.allot(args...).fails("only an administrator")
 		}
@@ -194,6 +194,8 @@ func TestWhoMayAdminister(t *testing.T) {
 	// What an administrator does to a job gives its owner no new rights.
 	job := bob.allot("submit", "true").gives()
 	cy.allot("change", job, "--priority", "high").gives()
+	bob.allot("change", job, "--priority", "critical").fails("normal")
+	bob.allot("change", job, "--priority", "low", "-q", "vision").fails("vision")
 	cy.allot("suspend", job).gives()
 	bob.allot("resume", job).fails("only an administrator")
 	cy.allot("resume", job).gives()
@@ -201,6 +203,15 @@ func TestWhoMayAdminister(t *testing.T) {
 	bob.allot("resume", job).gives()
 	cy.allot("cancel", job).gives()
 	bob.allot("audit").gives(`"paused":true}; by `+cy.name, "suspended; by "+cy.name, "cancelled; by "+cy.name)
+
+	// An administrator of the server cannot become another user.
+	configuration := filepath.Join(root.home, "allot.yaml")
+	must(t, os.WriteFile(configuration, []byte("server: {adminGroups: ["+ada.group+"]}\nnodes: [{name: n, gpu: 4}]"), 0o644))
+	must(t, root.d.process.Process.Signal(syscall.SIGHUP))
+	ada.await("an administrator", "status")
+	ada.allot("drain").gives()
+	ada.allot("token", "create", "--user", "root").fails("only root")
+	ada.allot("backup", "copy.db").fails("only root")
 }
 
 func TestUnprivilegedServerServesOneUser(t *testing.T) {

@@ -16,7 +16,7 @@ func newBackupCommand() *cobra.Command {
 		Long: `Copy the server's database while it runs: jobs, history, audit log, overrides, drains and tokens.
 Logs and checkpoints are not in it. It holds the environments of unfinished jobs, so only you can read it.
 To restore it, put it as allot.db into an empty data directory.`,
-		Example: "  allot backup /backup/allot-$(date +%F).db",
+		Example: "  sudo allot backup /backup/allot-$(date +%F).db",
 		GroupID: groupAdmin,
 		Args:    needs("a file to write", 1),
 	}

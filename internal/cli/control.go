@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -91,6 +92,8 @@ func onJobs(cmd *cobra.Command, done string, act jobAction) *cobra.Command {
 			switch {
 			case client.Passing(err):
 				return errors.Join(failures, err)
+			case len(args) > 1 && hasStatus(err, http.StatusGone):
+				s.say("%v", err)
 			case err != nil:
 				failures = errors.Join(failures, err)
 			case changed.Jobs == 1 && changed.Refused == 0:
@@ -107,12 +110,64 @@ func onJobs(cmd *cobra.Command, done string, act jobAction) *cobra.Command {
 }
 
 func newCancelCommand() *cobra.Command {
-	return onJobs(&cobra.Command{
-		Use:     "cancel JOB...",
+	cmd := onJobs(&cobra.Command{
+		Use:     "cancel JOB... | --all",
 		Short:   "Stop jobs or arrays for good",
 		Long:    "Stop jobs or arrays for good. One that runs gets its notice, and is killed after its grace.",
-		Example: "  allot cancel 42\n  allot cancel 43_7 44",
+		Example: "  allot cancel 42\n  allot cancel 43_7 44\n  allot cancel --all -q research/nlp",
 	}, "cancelled", (*client.Client).Cancel)
+	var query wire.JobQuery
+	all := cmd.Flags().Bool("all", false, "cancel all your unfinished jobs")
+	queueFlag(cmd, &query.Queue, "with --all, only those in this queue")
+	cmd.Flags().StringVarP(&query.User, "user", "u", "", "with --all, this user's in place of yours")
+	named, cancel := cmd.Args, cmd.RunE
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case *all && len(args) > 0:
+			return errors.New("give either ids or --all")
+		case *all:
+			return nil
+		case query.Queue+query.User != "":
+			return errors.New("--queue and --user go with --all")
+		}
+		return named(cmd, args)
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if *all {
+			args, err = unfinishedJobs(cmd, query)
+		}
+		if err != nil {
+			return withExitCode(err)
+		}
+		return cancel(cmd, args)
+	}
+	return cmd
+}
+
+// unfinishedJobs returns the ids of one user's jobs and arrays. The latest come first, so that
+// stopping them in this order does not start those that wait.
+func unfinishedJobs(cmd *cobra.Command, query wire.JobQuery) (ids []string, err error) {
+	s, err := connect(cmd)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	info, err := s.Info(s.ctx)
+	if err != nil {
+		return nil, err
+	}
+	query.User = cmp.Or(query.User, string(info.Caller.User))
+	jobs, _, err := s.listJobs(query, everything, 0)
+	for _, job := range slices.Backward(jobs) {
+		if job.Spec.Array != nil && query.Queue == "" {
+			job.ID = job.Spec.Array.ID
+		}
+		ids = append(ids, string(job.ID))
+	}
+	if err == nil && len(ids) == 0 {
+		s.say("%s has no such jobs", query.User)
+	}
+	return slices.Compact(ids), err
 }
 
 func newSuspendCommand() *cobra.Command {

@@ -34,7 +34,7 @@ The server keeps only its hash. Tokens are made on the server's machine, never w
 		Args:    cobra.NoArgs,
 	}
 	var request wire.TokenRequest
-	cmd.Flags().StringVarP((*string)(&request.User), "user", "u", "", "whose it is, if you are an administrator (default you)")
+	cmd.Flags().StringVarP((*string)(&request.User), "user", "u", "", "whose it is, if you are root or the server's own user (default you)")
 	cmd.Flags().StringVar(&request.Label, "label", "", "what it is for")
 	cmd.Flags().Var(durationValue(&request.For), "for", "how long it lasts (default until it is revoked)")
 	output := outputFlag(cmd)

@@ -16,6 +16,8 @@ import (
 type caller struct {
 	wire.Caller
 	scope store.Scope
+	// owner is root or the server's own user, who could read its files anyway.
+	owner bool
 	// token is the id of the token that they came with, if they came over TCP.
 	token string
 	// stopping is closed when the server stops, so that long requests end.
@@ -33,6 +35,14 @@ func (c *caller) mustBeAdmin(to string) error {
 		return nil
 	}
 	return refuse(http.StatusForbidden, "only an administrator of the server may %s, and %s is not one", to, c.User)
+}
+
+// mustBeOwner guards what would let an administrator act as another user, or read their secrets.
+func (c *caller) mustBeOwner(to string) error {
+	if c.owner {
+		return nil
+	}
+	return refuse(http.StatusForbidden, "only root or the server's own user may %s; try sudo", to)
 }
 
 // guard lets a request through once it knows who made it.
@@ -114,7 +124,7 @@ func (s *Server) authorize(user wire.Caller) *caller {
 	settings := s.settings.Load()
 	owner := user.Account != nil && (user.Account.UID == 0 || user.Account.UID == s.accounts.self.Account.UID)
 	user.Admin = owner || listed(settings.Admins, settings.AdminGroups)
-	c := &caller{Caller: user, scope: store.Scope{All: user.Admin, User: user.User}}
+	c := &caller{Caller: user, owner: owner, scope: store.Scope{All: user.Admin, User: user.User}}
 	var visit func(queues []model.Queue, parent model.QueuePath)
 	visit = func(queues []model.Queue, parent model.QueuePath) {
 		for i := range queues {

@@ -11,7 +11,7 @@ import (
 // backup sends the copy to the client, so that the server writes to no path of a caller's choice.
 func (s *Server) backup(w http.ResponseWriter, r *http.Request, _ *struct{}) error {
 	c := callerOf(r.Context())
-	if err := c.mustBeAdmin("make a backup"); err != nil {
+	if err := c.mustBeOwner("make a backup, since it holds jobs' environments"); err != nil {
 		return err
 	}
 	if !s.backingUp.TryLock() {

@@ -42,9 +42,9 @@ func (s *Server) control(ctx context.Context, ref string, run runner, act func(T
 		case changed.Jobs == 0 && first != nil:
 			return first
 		case changed.Jobs == 0 && found.job.State.Ended():
-			return refuse(http.StatusConflict, "job %s has ended already: %s", found.id, strings.ToLower(string(found.job.State)))
+			return refuse(http.StatusGone, "job %s has ended already: %s", found.id, strings.ToLower(string(found.job.State)))
 		case changed.Jobs == 0:
-			return refuse(http.StatusConflict, "job %s has ended already", found.id)
+			return refuse(http.StatusGone, "job %s has ended already", found.id)
 		case first != nil:
 			changed.Cause = first.Error()
 		}

@@ -55,7 +55,7 @@ func (s *Server) answerFor(err error) *wire.Error {
 	case errors.As(err, new(model.Faults)):
 		return refuse(http.StatusUnprocessableEntity, "%v", err)
 	case errors.Is(err, engine.ErrNoJob):
-		return refuse(http.StatusConflict, "the job has ended")
+		return refuse(http.StatusGone, "the job has ended")
 	case errors.Is(err, engine.ErrNoQueue):
 		return refuse(http.StatusNotFound, "%v; 'allot queues' lists them", err)
 	case errors.Is(err, errStopping), errors.Is(err, context.Canceled):

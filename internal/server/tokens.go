@@ -79,7 +79,7 @@ func (s *Server) createToken(ctx context.Context, in *body[wire.TokenRequest]) (
 	}
 	user := c.Caller
 	if request.User != "" && request.User != c.User {
-		if err := c.mustBeAdmin("make a token for another user"); err != nil {
+		if err := c.mustBeOwner("make a token for another user"); err != nil {
 			return nil, err
 		}
 		user = s.accounts.find(string(request.User))

@@ -77,21 +77,30 @@ func makeDataDir(dir string) error {
 	if err := os.MkdirAll(filepath.Dir(dir), parentMode); err != nil {
 		return err
 	}
-	if err := os.Mkdir(dir, mode); err == nil {
-		return os.Chmod(dir, mode)
-	} else if !errors.Is(err, fs.ErrExist) {
+	if err := os.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	var status unix.Stat_t
-	switch err := unix.Stat(dir, &status); {
-	case err != nil:
+	if err := unix.Stat(dir, &status); err != nil {
 		return err
-	case status.Mode&unix.S_IFMT != unix.S_IFDIR:
-		return errors.New("it is not a directory")
-	case os.Geteuid() == 0 && (status.Uid != 0 || status.Mode&0o002 != 0):
-		return errors.New("other users can write to it, and so could run jobs as anyone")
 	}
-	return nil
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	shared := status.Mode&0o002 != 0 || (status.Mode&0o020 != 0 && status.Gid != 0)
+	if int(status.Uid) == os.Geteuid() && len(entries) == 0 && status.Mode&unix.S_ISVTX == 0 {
+		// An empty directory is taken over, unless someone put something in it meanwhile.
+		if err := os.Chmod(dir, mode); err != nil {
+			return err
+		}
+		entries, err = os.ReadDir(dir)
+		shared = shared && len(entries) > 0
+	}
+	if os.Geteuid() == 0 && (shared || status.Uid != 0) {
+		return errors.New("a user other than root can write to it, and so could run jobs as anyone")
+	}
+	return err
 }
 
 func lockDataDir(ctx context.Context, dir string) (*flock.Flock, error) {

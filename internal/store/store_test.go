@@ -96,6 +96,10 @@ func TestOpenRefuses(t *testing.T) {
 	must(t, os.WriteFile(damaged, []byte(strings.Repeat("not a database ", 100)), 0o600))
 	refused(filepath.Dir(damaged), "not a database")
 	refused(damaged, "not a directory")
+	if os.Geteuid() == 0 {
+		must(t, os.Chmod(dir, 0o777))
+		refused(dir, "other than root can write")
+	}
 }
 
 // A commit can fail after the database has taken it.

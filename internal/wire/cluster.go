@@ -123,7 +123,7 @@ type Token struct {
 
 // TokenRequest asks for a token.
 type TokenRequest struct {
-	User  model.User     `json:"user,omitempty" doc:"The default is the caller. Only an administrator may name another."`
+	User  model.User     `json:"user,omitempty" doc:"The default is the caller. Only root or the server's own user may name another."`
 	Label string         `json:"label,omitempty"`
 	For   model.Duration `json:"for,omitempty" doc:"How long it lasts. The default is until it is revoked."`
 }

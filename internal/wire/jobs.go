@@ -11,7 +11,7 @@ import (
 // Limits of the API.
 const (
 	MaxRequestBytes = 2 << 20
-	MaxArraySize = 10_000
+	MaxArraySize    = 10_000
 	MaxPage         = 10_000
 	// MaxNote bounds a drain's reason and a token's label.
 	MaxNote = 500
