@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
 	"allot.dev/allot/internal/resource"
 )
 
@@ -129,6 +130,31 @@ func Capacity(nodes []model.Node) resource.List {
 	return total
 }
 
+// Models returns the GPU models that a capacity counts, sorted.
+func Models(capacity resource.List) (models []string) {
+	for _, n := range capacity.Names() {
+		if gpuModel, ok := n.Model(); ok {
+			models = append(models, gpuModel)
+		}
+	}
+	return models
+}
+
+// amountOf returns what a quota of that name can count on. A model's name may find several models.
+func amountOf(n resource.Name, capacity resource.List) (total resource.Amount, exists bool) {
+	name, isModel := n.Model()
+	if total, exists = capacity[n]; exists || !isModel {
+		return total, exists
+	}
+	models := Models(capacity)
+	for _, gpuModel := range models {
+		if placement.Finds(models, name, gpuModel) {
+			total += capacity[resource.OfModel(gpuModel)]
+		}
+	}
+	return total, total > 0
+}
+
 // compareWithNodes warns of guarantees and maxima that the declared nodes make void.
 func (d *decoder) compareWithNodes(root *yaml.Node, file *File) {
 	capacity := Capacity(file.Nodes).With(file.Config.Policy.Pools)
@@ -142,7 +168,7 @@ func (d *decoder) compareWithNodes(root *yaml.Node, file *File) {
 	}
 	guaranteed := (&model.Queue{Queues: file.Config.Queues}).Guarantees()
 	for _, n := range guaranteed.Names() {
-		if have, ok := capacity[n]; ok && guaranteed[n] > have {
+		if have, ok := amountOf(n, capacity); ok && guaranteed[n] > have {
 			warn([]string{"queues"}, "the guarantees add up to %s, but the nodes have %s; they will shrink in proportion",
 				resource.Describe(n, guaranteed[n]), resource.Round(n, have))
 		}
@@ -152,7 +178,7 @@ func (d *decoder) compareWithNodes(root *yaml.Node, file *File) {
 		for i, q := range queues {
 			path := slices.Concat(parent, []string{"queues", strconv.Itoa(i)})
 			for _, n := range q.Guarantee.With(q.Max).Names() {
-				if _, ok := capacity[n]; !ok && n != resource.CPU && n != resource.Memory {
+				if _, ok := amountOf(n, capacity); !ok && n != resource.CPU && n != resource.Memory {
 					warn(path, "queue %q names %s, which no node has; %s", q.Name, n, suggest(string(n), present))
 				}
 			}

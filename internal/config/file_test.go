@@ -220,7 +220,7 @@ func TestWarnings(t *testing.T) {
 	wantFaults(t, parse(t, `nodes: [{name: n, gpu: 8, gpuModel: A100, gpuMemory: 80Gi}]
 queues:
   - {name: a, guarantee: {gpu: 16}}
-  - {name: b, max: {gpu/a100: 4}}`).Warnings,
+  - {name: b, max: {gpu/a100: 4, gpu/A10: 4}}`).Warnings,
 		"1: so each has 10Gi", "2: will shrink in proportion", `4: did you mean "gpu/A100"?`)
 }
 

@@ -35,7 +35,7 @@ jobs:
   - {name: y, queue: d/y, gpu: 8, runtime: 1h}
   - {name: guest, count: 2, queue: guest, gpu: 8, runtime: 2h}`, "d/x:0s d/y:1h guest:0s guest:2h", ""},
 		"a queue gets the model that it needs": {`
-nodes: [{name: a, gpu: 8, gpuModel: A100}, {name: h, gpu: 8, gpuModel: H100}, {name: l, gpu: 8, gpuModel: L4}]
+nodes: [{name: a, gpu: 8, gpuModel: NVIDIA A100-SXM4-80GB}, {name: h, gpu: 8, gpuModel: H100 NVL}, {name: l, gpu: 8, gpuModel: L4}]
 queues: [{name: any, guarantee: {gpu: 8}}, {name: picky, guarantee: {gpu: 8}}, {name: owner, guarantee: {gpu/A100: 8}}]
 jobs:
   - {queue: any, gpu: 8, runtime: 1h}

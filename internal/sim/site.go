@@ -7,6 +7,7 @@ import (
 
 	"allot.dev/allot/internal/config"
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
 	"allot.dev/allot/internal/resource"
 )
 
@@ -135,12 +136,14 @@ func (s *site) handOutNodes(nodes []model.Node) {
 			s.add(i, nodes[i], s.parts...)
 		}
 	}
+	models := config.Models(config.Capacity(nodes))
 	serve := func(p *part, wants claim, mayCut bool) {
+		names := p.namesOf(models)
 		for i := range nodes {
 			if len(free[i]) == 0 {
 				continue
 			}
-			gpuModel := nodes[i].Cards[free[i][0]].Model
+			gpuModel := names[nodes[i].Cards[free[i][0]].Model]
 			debt, count := wants(p, gpuModel)
 			if count = min(count, len(free[i])); count == len(free[i]) || (mayCut && count > 0) {
 				s.add(i, piece(&nodes[i], free[i][:count], len(s.pieces[i])), p)
@@ -162,6 +165,18 @@ func (s *site) handOutNodes(nodes []model.Node) {
 			s.add(i, piece(&nodes[i], free[i], len(s.pieces[i])))
 		}
 	}
+}
+
+// namesOf gives each model the name that the part's guarantee, or else its jobs, know it by.
+func (p *part) namesOf(models []string) map[string]string {
+	known := slices.Concat(slices.Sorted(maps.Keys(p.owed)), slices.Sorted(maps.Keys(p.needs)))
+	names := map[string]string{}
+	for _, gpuModel := range models {
+		if i := slices.IndexFunc(known, func(name string) bool { return name != "" && placement.Finds(models, name, gpuModel) }); i >= 0 {
+			names[gpuModel] = known[i]
+		}
+	}
+	return names
 }
 
 func inService(node *model.Node) (cards []int) {
