@@ -64,6 +64,8 @@ func (e *Engine) tendClaim(r *reservation) {
 	found := room{holds: r.holds}
 	if !ready {
 		found = e.roomElsewhere(r)
+	} else if len(e.reservations) > 0 {
+		found.lenders = e.lenders(j, r.holds)
 	}
 	e.hide(r, -1)
 

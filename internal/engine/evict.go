@@ -172,10 +172,12 @@ func (s *search) attempt() (plan *eviction, amended bool) {
 	if s.bid.lack.anything = true; !s.clearQuota() {
 		return nil, false
 	}
-	s.spare(0, func() bool {
+	met := func() bool {
 		s.steps += s.bid.workers()
 		return !s.blocked(taker, s.demand, s.books) && s.cluster.Fits(request, s.view)
-	})
+	}
+	s.spare(0, met)
+	s.shrinkInstead(met)
 	allocs := s.cluster.Place(request, s.view)
 	if allocs == nil {
 		return nil, false

@@ -129,6 +129,7 @@ func (e *Engine) preempt(j *job, event model.Event) {
 // reap frees the room of the workers that were stopping once all of them have gone, and moves the job on.
 func (e *Engine) reap(j *job) {
 	if slices.ContainsFunc(j.workers, func(w *worker) bool { return w.overdueAt() != model.Never }) {
+		e.reapEarlier(j)
 		return
 	}
 	for _, w := range slices.Clone(j.workers) {
@@ -146,6 +147,36 @@ func (e *Engine) reap(j *job) {
 	default:
 		e.end(j)
 	}
+}
+
+// reapEarlier frees the spare workers that an elastic job gave up before it got a later notice,
+// so that the first taker does not wait out the second grace.
+func (e *Engine) reapEarlier(j *job) {
+	next := model.Stopping{KillAt: model.Never}
+	for _, w := range j.workers {
+		if w.overdueAt() != model.Never && w.Stopping.KillAt < next.KillAt {
+			next = *w.Stopping
+		}
+	}
+	earlier := slices.DeleteFunc(slices.Clone(j.workers), func(w *worker) bool {
+		return w.stays() || !w.Stopping.Gone || w.Stopping.KillAt >= next.KillAt
+	})
+	if len(earlier) == 0 || j.State != model.Preempting {
+		return
+	}
+	for _, w := range earlier {
+		e.drop(w)
+	}
+	// The log shows what happened: it shrank, and is giving up more.
+	state, again := model.Allocated, model.Event{Cause: next.Cause}
+	if j.leaf.Safe > 0 {
+		state = model.Borrowed
+	}
+	if last := j.LastEviction; last != nil && last.Cause == next.Cause {
+		again.For, again.ForID = last.ForName, last.For
+	}
+	e.setState(j, state, model.Event{Cause: model.CauseShrink})
+	e.setState(j, model.Preempting, again)
 }
 
 func (e *Engine) requeue(j *job) {

@@ -246,7 +246,7 @@ func (e *Engine) countCapacity() {
 			live.Set(i, resource.Unbounded)
 		}
 	}
-	if e.tree.SetCapacity(live, counted) {
+	if e.tree.SetCapacity(live, counted) || e.tree.HasFloors() {
 		e.wakeEverything()
 	}
 	e.usageChanged(e.queues[0])

@@ -126,7 +126,7 @@ func (e *Engine) starvesAt(c *class) model.Time {
 // strictHead returns the one waiting job of a strict leaf that may start, and when aging puts another first.
 func (e *Engine) strictHead(leaf *queue) (head *job, until model.Time) {
 	for _, c := range leaf.classes {
-		if j := c.jobs[0]; !c.kind.growing && (head == nil || e.compareJobs(j, head, e.now) < 0) {
+		if j := c.jobs[0]; c.mayLead() && (head == nil || e.compareJobs(j, head, e.now) < 0) {
 			head = j
 		}
 	}
@@ -134,7 +134,7 @@ func (e *Engine) strictHead(leaf *queue) (head *job, until model.Time) {
 	until = model.Never
 	for _, c := range leaf.classes {
 		j := c.jobs[0]
-		if c.kind.growing || compareInClass(j, head) >= 0 {
+		if !c.mayLead() || compareInClass(j, head) >= 0 {
 			continue
 		}
 		wait := sort.Search(int(horizon), func(wait int) bool { return e.compareJobs(j, head, e.now+model.Time(wait)) < 0 })
@@ -144,3 +144,6 @@ func (e *Engine) strictHead(leaf *queue) (head *job, until model.Time) {
 	}
 	return head, until
 }
+
+// mayLead reports whether a class may hold up a strict leaf: not if it could never start.
+func (c *class) mayLead() bool { return !c.kind.growing && !c.leaf.NeverLent(c.kind.demand) }

@@ -30,7 +30,7 @@ func (e *Engine) Reason(id model.JobID) *model.Reason {
 	// Of a job's choices of model, the one that gets furthest explains best.
 	var best *model.Reason
 	for _, c := range j.filed.classes {
-		if reason := e.classReason(c, j); best == nil || (best.OnQuota() && !reason.OnQuota()) {
+		if reason := e.classReason(c, j); best == nil || (best.OnQuota() && !reason.OnQuota()) || reason.Kind == model.ReasonReserved {
 			best = reason
 		}
 	}

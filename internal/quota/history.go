@@ -32,6 +32,9 @@ func (q *Queue) accrue() {
 		return
 	}
 	q.past, q.spent, q.at = q.pastAt(t.now), q.Spent(), t.now
+	if t.remembers() {
+		t.demandEpoch++ // Fair shares follow the past.
+	}
 	q.record()
 }
 

@@ -57,7 +57,7 @@ func (q *Queue) blocks(p resource.Part, books Books) (Block, bool) {
 		} else if q.Parent == nil {
 			limit, limited = q.tree.live.At(p.Index), true
 		}
-		if free := limit - q.used(p.Index, books) - kept; limited && kept > 0 && rising > max(free, 0) {
+		if free := limit - q.used(p.Index, books) - kept; limited && kept > p.Amount-rising && rising > max(free, 0) {
 			return Block{Queue: q, Index: p.Index, Limit: limit, Available: max(free, 0) + p.Amount - rising, Unlent: true}, true
 		}
 		if floor := q.floor.At(p.Index); floor > 0 {
@@ -189,3 +189,6 @@ func (q *Queue) keptIdle(i resource.Index) (kept resource.Amount) {
 	}
 	return kept
 }
+
+// HasFloors reports whether any queue keeps some of its guarantee from the others.
+func (t *Tree) HasFloors() bool { return t.hasFloors }

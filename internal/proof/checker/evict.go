@@ -124,11 +124,17 @@ func (c *Checker) judge(round *eviction, reader Reader) {
 	if slices.ContainsFunc(victims, func(v victim) bool { return v.cause == model.CauseRebalance }) {
 		c.readShares(reader)
 	}
+	asks := []amounts{holds.total()}
+	if len(c.workers.of(taker)) > 0 { // It grows by one worker a plan, each for a reason of its own.
+		for _, w := range holds {
+			asks = append(asks, w.use)
+		}
+	}
 	for _, v := range victims {
 		if fault := c.protection(taker, v); fault != "" {
 			c.fail(NoEvictionIsWasted, "protected", "%s is evicted for %s, but %s", v.job, taker, fault)
 		}
-		if !c.takerMay(taker, holds.total(), v, after) {
+		if !slices.ContainsFunc(asks, func(ask amounts) bool { return c.takerMay(taker, ask, v, after) }) {
 			c.fail(GuaranteesAreReal, "taker of "+string(v.cause), "%s may not evict %s for %s", taker, v.job, v.cause)
 		}
 		if !c.victimMay(taker, v) {
@@ -255,7 +261,7 @@ func (c *Checker) victimMay(taker *job, v victim) bool {
 		return !covered(side)
 	case model.CauseRebalance:
 		return !covered(side) && !c.putBack(v, func(back scene) bool {
-			return slices.ContainsFunc(side, func(q *queue) bool { return within(rest.used(q), back.total(), q.share) })
+			return slices.ContainsFunc(side, func(q *queue) bool { return q.surelyFair(rest.used(q), back.total()) })
 		})
 	case model.CausePriority:
 		return v.job.priority() < taker.priority()

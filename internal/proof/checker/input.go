@@ -106,7 +106,7 @@ func (c *Checker) reported(r model.Report) {
 	}
 	obeyed := r.Outcome == model.Exited && w.stopping
 	if !obeyed {
-		c.unprovoked = 0
+		c.unprovoked, w.job.owed = 0, false
 	}
 	if r.Outcome != model.Exited {
 		c.disturb()

@@ -177,7 +177,7 @@ func (c *Checker) spend(until model.Time) {
 		if midnight > c.now {
 			q.used, q.spent = 0, 0
 		}
-		cost := model.GPUTime(c.workers.used(q)[gpu]) * model.GPUTime(until-max(c.now, midnight))
+		cost := model.GPUTime(c.workers.used(q)[gpu]+c.gone.used(q)[gpu]) * model.GPUTime(until-max(c.now, midnight))
 		if q.used += cost; q.settings.Budget != nil {
 			q.spent += cost
 		}
@@ -286,4 +286,14 @@ func (q *queue) mayBeFair(used, ask amounts) bool {
 		}
 	}
 	return false
+}
+
+// surelyFair reports whether ask stays within q's fair share of everything that it asks for.
+func (q *queue) surelyFair(used, ask amounts) bool {
+	for r := range gpuA {
+		if ask[r] > 0 && used[r]+ask[r] > q.share[r] {
+			return false
+		}
+	}
+	return true
 }
