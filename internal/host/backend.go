@@ -62,8 +62,6 @@ type surroundings struct {
 	proc      nvidia.Proc
 	kernelLog string
 	mpsDir    string
-	// cgroupParent is empty for the server's own cgroup.
-	cgroupParent string
 	// sampleEvery separates samples, and window is what they are averaged over.
 	sampleEvery, window time.Duration
 	// releaseWait is how long a worker's end waits for its cards' memory.
@@ -87,7 +85,7 @@ type Backend struct {
 	// nudge asks for a look at the machine now.
 	nudge chan struct{}
 
-	choosingPorts sync.Mutex
+	choosingPorts, fencing sync.Mutex
 
 	// mu is never held across I/O, because Act takes it.
 	mu      sync.Mutex
@@ -112,7 +110,7 @@ func New(options Options) *Backend {
 	b := &Backend{
 		surroundings: surroundings{
 			smi: nvidia.Find(), proc: "/proc", kernelLog: "/dev/kmsg", mpsDir: cmp.Or(os.Getenv(mpsDirVariable), nvidia.DefaultMPSDir),
-			cgroupParent: os.Getenv("ALLOT_CGROUP"), sampleEvery: 5 * time.Second, window: time.Minute, releaseWait: 10 * time.Second,
+			sampleEvery: 5 * time.Second, window: time.Minute, releaseWait: 10 * time.Second,
 		},
 		dir: options.Dir, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), setup: options.Setup.withDefaults(),
 		nudge: make(chan struct{}, 1), workers: map[model.JobID][]*worker{},
@@ -128,7 +126,7 @@ func (b *Backend) Open(ctx context.Context, loop server.Loop, facts *model.Facts
 		return err
 	}
 	sum := sha256.Sum256([]byte(b.dir))
-	b.cgroups = cgroup.Open(fmt.Sprintf("allot-%x", sum[:4]), b.cgroupParent)
+	b.cgroups = cgroup.Open(fmt.Sprintf("allot-%x", sum[:4]))
 	adopted, err := b.adopt(facts.Jobs)
 	if err != nil {
 		return err

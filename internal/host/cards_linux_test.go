@@ -349,4 +349,14 @@ func TestAJobOpensOnlyItsOwnCards(t *testing.T) {
 	if got := g.output(g.job("2", script, model.Placement{Node: g.node().Name})); got != "\n" {
 		t.Errorf("the job without cards printed %q", got)
 	}
+
+	// The workers of a gang reach each other's cards, for as long as those are the job's.
+	gang := g.start(g.job("3", script+"; "+untilReleased+script, g.on(1000, 0), g.on(1000, 2)))
+	g.awaitLog(gang, 1, "1\n3\n1\n")
+	g.stop(gang, 0, 0)
+	g.end(gang, 0)
+	g.release()
+	if g.end(gang, 1); g.log(gang, 1) != "1\n3\n1\n1\n1\n" {
+		t.Errorf("the second worker printed %q", g.log(gang, 1))
+	}
 }

@@ -2,7 +2,6 @@ package host
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"allot.dev/allot/internal/host/cgroup"
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/nvidia"
+	"allot.dev/allot/internal/resource"
 )
 
 // gpuGrant is how a worker reaches its cards, and no others.
@@ -52,7 +52,8 @@ func (b *Backend) grantGPUs(w *worker, r record, setup Setup) (gpuGrant, error) 
 		}
 	}
 	cards = b.machine.inventory().Cards
-	grant.fence(cards, r.Placement.GPUs, b.cgroups.Enforced[cgroup.Devices])
+	grant.deny = b.denied(cards, r.Placement.GPUs)
+	grant.indexes = cudaIndexes(cards, r.Placement.GPUs, b.denied(cards, b.reachOf(w.ref.Job, r.Placement)))
 	if r.Placement.MIG != nil && len(r.Placement.GPUs) == 1 {
 		return grant, grant.narrow(cards[r.Placement.GPUs[0]], *r.Placement.MIG, b.proc)
 	}
@@ -73,19 +74,61 @@ func declaredGrant(p model.Placement) gpuGrant {
 	return grant
 }
 
-// fence denies the other cards. CUDA numbers only those that it can open.
-func (g *gpuGrant) fence(cards []card, own []int, enforced bool) {
-	var open []int
+// denied returns the devices of all cards but those at these places.
+func (b *Backend) denied(cards []card, open []int) (deny []cgroup.Device) {
 	for place, c := range cards {
-		if denied := enforced && c.Minor != nil && !c.missing && !slices.Contains(own, place); denied {
-			g.deny = append(g.deny, cgroup.Device{Major: nvidia.CardMajor, Minor: *c.Minor})
-		} else if !c.missing {
+		if b.cgroups.Enforced[cgroup.Devices] && c.Minor != nil && !c.missing && !slices.Contains(open, place) {
+			deny = append(deny, cgroup.Device{Major: nvidia.CardMajor, Minor: *c.Minor})
+		}
+	}
+	return deny
+}
+
+// cudaIndexes returns CUDA's numbers for a worker's own cards. It counts only those that it can open.
+func cudaIndexes(cards []card, own []int, deny []cgroup.Device) (indexes []int) {
+	var open []int
+	for _, c := range cards {
+		if !c.missing && !slices.Contains(deny, cgroup.Device{Major: nvidia.CardMajor, Minor: model.Value(c.Minor, -1)}) {
 			open = append(open, c.Index)
 		}
 	}
 	slices.Sort(open)
 	for _, place := range own {
-		g.indexes = append(g.indexes, slices.Index(open, cards[place].Index))
+		indexes = append(indexes, slices.Index(open, cards[place].Index))
+	}
+	return indexes
+}
+
+func holdsWholeCards(p model.Placement) bool {
+	return p.MIG == nil && len(p.GPUs) > 0 && p.Resources[resource.GPU] >= resource.Whole
+}
+
+// reachOf returns the places of the cards that a worker may open. With whole cards those are all its job's,
+// because NCCL uses NVLink only between cards that it can see.
+func (b *Backend) reachOf(job model.JobID, own model.Placement) []int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	reach := slices.Clone(own.GPUs)
+	for _, peer := range b.workers[job] {
+		if holdsWholeCards(own) && holdsWholeCards(peer.Placement) && peer.Placement.Node == own.Node && !peer.leaving {
+			reach = append(reach, peer.Placement.GPUs...)
+		}
+	}
+	return reach
+}
+
+// refence brings the device filters of a gang up to date, as one of its workers comes or goes.
+func (b *Backend) refence(job model.JobID) {
+	b.fencing.Lock()
+	defer b.fencing.Unlock()
+	gang := slices.DeleteFunc(b.liveWorkers(), func(w live) bool { return w.Ref.Job != job || !w.Discovered || !holdsWholeCards(w.Placement) })
+	if len(gang) == 0 || gang[0].job.Spec.Workers() < 2 || !b.cgroups.Enforced[cgroup.Devices] {
+		return
+	}
+	for _, w := range gang {
+		if err := cgroup.SetDenied(w.Cgroup, b.denied(b.machine.inventory().Cards, b.reachOf(job, w.Placement))); err != nil && !w.leaving {
+			b.log.Warn("cannot change a worker's device filter", "job", job, "error", err)
+		}
 	}
 }
 
@@ -107,75 +150,4 @@ func (g *gpuGrant) narrow(c card, slice model.Slice, proc nvidia.Proc) error {
 		}
 	}
 	return nil
-}
-
-// shape gives a card whose slices Allot chooses the slice that a worker needs, or makes it whole.
-// A card that cannot be shaped is taken out of service, or the same job would be sent to it for ever.
-func (m *machine) shape(ctx context.Context, place int, slice *model.Slice, kept func() []int) (err error) {
-	m.busy.Lock()
-	defer m.busy.Unlock()
-	m.edit(func(v *inventory) {
-		c := &v.Cards[place]
-		if !c.MIG && slice == nil {
-			return
-		}
-		if err = m.cut(ctx, c, slice, kept()); err != nil && ctx.Err() == nil {
-			c.Jammed = err.Error()
-		}
-		m.readSlices(ctx, v)
-	})
-	return err
-}
-
-// cut removes the instances that start at no slot in kept, and then makes the slice.
-func (m *machine) cut(ctx context.Context, c *card, slice *model.Slice, kept []int) error {
-	if c.MIG {
-		if err := m.removeInstances(ctx, c.UUID, func(start int) bool { return !slices.Contains(kept, start) }); err != nil {
-			return err
-		}
-	}
-	if on := slice != nil; c.MIG != on {
-		if err := m.smi.SetMIG(ctx, c.UUID, on); err != nil {
-			return err
-		}
-		c.MIG = on
-	}
-	if slice == nil {
-		return nil
-	}
-	return m.smi.CreateSlice(ctx, c.UUID, slice.Profile, slice.Start)
-}
-
-func (m *machine) removeInstances(ctx context.Context, uuid string, doomed func(start int) bool) error {
-	instances, err := m.smi.Instances(ctx, uuid)
-	for _, instance := range instances {
-		if err == nil && doomed(instance.Start) {
-			err = m.smi.RemoveInstance(ctx, uuid, instance.ID)
-		}
-	}
-	return err
-}
-
-// slicesInUse returns the first slots of the slices that workers other than w hold on a card.
-func (b *Backend) slicesInUse(uuid string, w *worker) (starts []int) {
-	for _, other := range b.liveWorkers() {
-		if other.worker != w && other.Placement.MIG != nil && slices.Contains(other.Cards, uuid) {
-			starts = append(starts, other.Placement.MIG.Start)
-		}
-	}
-	return starts
-}
-
-// removeSlice takes away the slice that was made for a worker. If that fails, the next start on the card tries again.
-func (b *Backend) removeSlice(r record) {
-	m := b.machine
-	if r.Placement.MIG == nil || r.Placement.MIG.UUID != "" || m.smi == nil {
-		return
-	}
-	m.busy.Lock()
-	defer m.busy.Unlock()
-	if err := m.removeInstances(b.ctx, r.Cards[0], func(start int) bool { return start == r.Placement.MIG.Start }); err != nil {
-		b.log.Warn("cannot remove a MIG slice", "card", r.Cards[0], "error", err)
-	}
-	m.edit(func(v *inventory) { m.readSlices(b.ctx, v) })
 }

@@ -181,7 +181,7 @@ func (c card) addUse(use resource.List, w live, owners map[int]*worker, processU
 			unattributed = true
 		}
 	}
-	whole := w.Placement.MIG == nil && w.Placement.Resources[resource.GPU] >= resource.Whole
+	whole := holdsWholeCards(w.Placement)
 	if whole && c.Busy != nil {
 		use[resource.GPU] += resource.Amount(*c.Busy) * percent
 	}

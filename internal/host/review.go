@@ -156,12 +156,15 @@ func (b *Backend) intrusion(c card, holders []live, table supervisor.Table, sett
 		p, exists := table[app.PID]
 		exists = exists && !p.Dead
 		switch {
-		case slices.ContainsFunc(holders, func(w live) bool { return w.worker == owner }):
+		case slices.ContainsFunc(holders, func(w live) bool { return owner != nil && owner.ref.Job == w.Ref.Job }):
 		case b.proc.IsMPS(app.PID) && (len(holders) > 0 || model.Value(app.Memory, 0) <= settings.IdleGPUMemory):
 		case exists:
-			name := userName(app.PID)
+			name, whence := userName(app.PID), "outside Allot"
+			if owner != nil {
+				whence = "in a job that was not given this card"
+			}
 			found.kind, found.user = wire.AlertForeignProcess, cmp.Or(found.user, name)
-			parts = append(parts, fmt.Sprintf("process %d of %s, outside Allot", app.PID, name))
+			parts = append(parts, fmt.Sprintf("process %d of %s, %s", app.PID, name, whence))
 		case owner != nil:
 			parts = append(parts, fmt.Sprintf("process %d, which has exited without freeing its memory", app.PID))
 		case len(holders) == 0:

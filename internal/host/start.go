@@ -64,6 +64,9 @@ func (b *Backend) start(w *worker, state workerState) error {
 		return fmt.Errorf("cannot set the worker's limits: %w", err)
 	}
 	b.change(w, func(s *workerState) { s.record = o.record })
+	if len(o.Cards) > 0 {
+		b.refence(w.ref.Job)
+	}
 	spec, err := b.specOf(o, user, setup.Host)
 	if err != nil {
 		return err

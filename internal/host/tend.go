@@ -178,7 +178,10 @@ func (b *Backend) conclude(w *worker, status supervisor.Status) (report model.Re
 		return report, false
 	}
 	state.Cgroup.Remove()
-	b.change(w, func(s *workerState) { s.supervisor = 0 })
+	b.change(w, func(s *workerState) { s.supervisor, s.leaving = 0, true })
+	if len(state.Cards) > 0 {
+		b.refence(w.ref.Job)
+	}
 	fault := b.releaseCards(w, state)
 	if b.ctx.Err() != nil {
 		return report, false

@@ -33,8 +33,8 @@ type workerState struct {
 	dropped bool
 	// supervisor is its process id while the worker has processes.
 	supervisor int
-	// released workers have given their room back.
-	released bool
+	// leaving workers have no process left, and released ones have given their room back.
+	leaving, released bool
 }
 
 func (b *Backend) worker(ref model.WorkerRef) *worker {

@@ -3,11 +3,16 @@ package supervisor
 import (
 	"errors"
 	"os"
+	"sync/atomic"
 	"time"
 )
 
-// drainTime bounds the wait for the end of the output, whose pipe a process outside the worker may hold.
-const drainTime = 2 * time.Second
+// A process outside the worker may hold the pipe, so the wait for the end of the output is over once it has
+// been silent for drainTime. A slow disk, or output that goes on, earns up to drainRounds of those.
+const (
+	drainTime   = 2 * time.Second
+	drainRounds = 30
+)
 
 // output carries what the worker writes to its log and to attached clients. The worker never writes
 // to the log itself, so a full disk cannot fail it.
@@ -17,6 +22,8 @@ type output struct {
 	log       *logWriter
 	terminal  *terminal
 	drained   chan struct{}
+	// steps counts the beginnings and ends of writes, so it is odd during one.
+	steps atomic.Int64
 }
 
 func openOutput(spec Spec) (*output, error) {
@@ -47,7 +54,9 @@ func (o *output) begin() {
 			if err != nil {
 				return
 			}
+			o.steps.Add(1)
 			o.write(buffer[:n])
+			o.steps.Add(1)
 		}
 	}()
 }
@@ -61,9 +70,16 @@ func (o *output) write(data []byte) {
 
 // drain waits until all that the worker wrote has been passed on.
 func (o *output) drain() {
-	select {
-	case <-o.drained:
-	case <-time.After(drainTime):
+	for range drainRounds {
+		before := o.steps.Load()
+		select {
+		case <-o.drained:
+			return
+		case <-time.After(drainTime):
+		}
+		if before%2 == 0 && o.steps.Load() == before {
+			return
+		}
 	}
 }
 

@@ -6,7 +6,7 @@ import "allot.dev/allot/internal/supervisor"
 type Tree struct{ Support }
 
 // Open returns a tree that enforces nothing.
-func Open(_, _ string) *Tree { return &Tree{Support{Obstacle: "only Linux has cgroups"}} }
+func Open(string) *Tree { return &Tree{Support{Obstacle: "only Linux has cgroups"}} }
 
 // Create returns no cgroup.
 func (*Tree) Create([]Queue, string, Limits) (supervisor.Cgroup, error) {
@@ -15,6 +15,9 @@ func (*Tree) Create([]Queue, string, Limits) (supervisor.Cgroup, error) {
 
 // SetQueue does nothing.
 func (*Tree) SetQueue([]Queue) {}
+
+// SetDenied does nothing.
+func SetDenied(supervisor.Cgroup, []Device) error { return nil }
 
 // Measure counts nothing.
 func Measure(supervisor.Cgroup) Use { return Use{} }

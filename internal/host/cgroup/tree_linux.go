@@ -37,13 +37,12 @@ type Tree struct {
 	mu sync.Mutex
 }
 
-// Open finds out what can be enforced, by trying it. The tree is called name, and lies beneath the cgroup
-// parent, or the caller's own if that is empty.
-func Open(name, parent string) *Tree {
+// Open finds out what can be enforced, by trying it. The tree is called name.
+func Open(name string) *Tree {
 	t := &Tree{name: name, Support: Support{Enforced: map[Kind]bool{}}}
 	var err error
 	if cgroups.IsCgroup2UnifiedMode() {
-		err = t.openUnified(parent)
+		err = t.openUnified()
 	} else {
 		err = t.openLegacy()
 	}
@@ -221,13 +220,30 @@ func (t *Tree) resources(limits Limits) *cgroups.Resources {
 		t.addRates(r, limits.Rates, false)
 	}
 	if len(limits.Deny) > 0 && t.Enforced[Devices] {
-		r.SkipDevices = false
-		r.Devices = []*devices.Rule{{Type: devices.WildcardDevice, Major: devices.Wildcard, Minor: devices.Wildcard, Permissions: "rwm", Allow: true}}
-		for _, d := range limits.Deny {
-			r.Devices = append(r.Devices, &devices.Rule{Type: devices.CharDevice, Major: int64(d.Major), Minor: int64(d.Minor), Permissions: "rwm"})
-		}
+		r.SkipDevices, r.Devices = false, allowAllBut(limits.Deny)
 	}
 	return r
+}
+
+func allowAllBut(deny []Device) []*devices.Rule {
+	rules := []*devices.Rule{{Type: devices.WildcardDevice, Major: devices.Wildcard, Minor: devices.Wildcard, Permissions: "rwm", Allow: true}}
+	for _, d := range deny {
+		rules = append(rules, &devices.Rule{Type: devices.CharDevice, Major: int64(d.Major), Minor: int64(d.Minor), Permissions: "rwm"})
+	}
+	return rules
+}
+
+// SetDenied replaces the devices that a worker cannot open. Its cgroup must have been made with some.
+func SetDenied(group supervisor.Cgroup, deny []Device) error {
+	r := &cgroups.Resources{Devices: allowAllBut(deny)}
+	for _, dir := range group.Dirs {
+		if group.Unified && cgroups.PathExists(dir) {
+			return cgroups.DevicesSetV2(dir, r)
+		} else if cgroups.PathExists(filepath.Join(dir, "devices.list")) {
+			return cgroups.DevicesSetV1(dir, r)
+		}
+	}
+	return nil
 }
 
 // disks returns the block devices that have room for data.

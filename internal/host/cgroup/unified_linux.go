@@ -20,27 +20,31 @@ import (
 // to its children can have no process itself.
 const serverGroup = "allot-server"
 
-func (t *Tree) openUnified(parent string) error {
-	if parent == "" {
-		own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
-		if err != nil {
-			return err
-		}
-		parent = strings.TrimSuffix(own[""], "/"+serverGroup)
+func (t *Tree) openUnified() error {
+	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
+	if err != nil {
+		return err
 	}
-	base := filepath.Join(fs2.UnifiedMountpoint, parent)
+	base := filepath.Join(fs2.UnifiedMountpoint, strings.TrimSuffix(own[""], "/"+serverGroup))
+	// Before version 254 systemd cannot restart a service whose cgroup gives out controllers,
+	// so a second service lends the server its own: see deploy/systemd.
+	lender := strings.TrimSuffix(base, ".service") + "-jobs.service"
+	lent := cgroups.PathExists(lender)
+	if lent {
+		base = lender
+	}
 	if err := unix.Access(base, unix.W_OK); err != nil {
 		return fmt.Errorf("cannot make cgroups in %s: %w", base, err)
 	}
 	t.Version, t.bases = 2, map[string]string{"": base}
-	if err := vacate(base); err != nil {
+	if err := vacate(base, lent); err != nil {
 		return err
 	}
 	return enableControllers(base)
 }
 
-// vacate moves this process out of base if it is alone there. It never moves another.
-func vacate(base string) error {
+// vacate moves the processes of base into a group beneath it, if they are only the server or its lender's.
+func vacate(base string, lent bool) error {
 	if !cgroups.PathExists(filepath.Join(base, "cgroup.type")) {
 		return nil // The root of the hierarchy is free of the rule.
 	}
@@ -48,14 +52,15 @@ func vacate(base string) error {
 	if err != nil || len(pids) == 0 {
 		return err
 	}
-	if slices.ContainsFunc(pids, func(pid int) bool { return pid != os.Getpid() }) {
-		return fmt.Errorf("other processes share the cgroup %s", base)
+	if !lent && slices.ContainsFunc(pids, func(pid int) bool { return pid != os.Getpid() }) {
+		return fmt.Errorf("other processes share the cgroup %s; run the server as a service with Delegate=yes", base)
 	}
 	leaf := filepath.Join(base, serverGroup)
-	if err := mkdir(leaf); err != nil {
-		return err
+	err = mkdir(leaf)
+	for _, pid := range pids {
+		err = errors.Join(err, cgroups.WriteCgroupProc(leaf, pid))
 	}
-	return cgroups.WriteCgroupProc(leaf, os.Getpid())
+	return err
 }
 
 func mkdir(dir string) error {

@@ -1,0 +1,185 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/nvidia"
+)
+
+// look brings the inventory up to date, unless a look has begun since the time given.
+func (m *machine) look(ctx context.Context, since time.Time) {
+	m.busy.Lock()
+	defer m.busy.Unlock()
+	m.mu.Lock()
+	forgiven := m.forgiven
+	m.forgiven = nil
+	m.mu.Unlock()
+	if m.smi == nil || (m.lookedAt.After(since) && len(forgiven) == 0) {
+		return
+	}
+	m.lookedAt = time.Now()
+	m.edit(func(v *inventory) {
+		for _, place := range forgiven {
+			v.Cards[place].Fault, v.Cards[place].Jammed = "", ""
+		}
+		if err := m.readCards(ctx, v); err == nil {
+			// Without the processes, the memory in use still shows a card that is taken.
+			v.failure, v.failures = m.readApps(ctx, v), 0
+		} else if ctx.Err() == nil {
+			v.failure, v.failures = err, v.failures+1
+		}
+		m.readXIDs(v)
+	})
+}
+
+func (m *machine) readCards(ctx context.Context, v *inventory) error {
+	gpus, err := m.smi.GPUs(ctx)
+	if errors.Is(err, nvidia.ErrCardLost) {
+		gpus, err = m.askEach(ctx, v.Cards, gpus)
+	}
+	if err != nil {
+		return err
+	}
+	v.match(gpus, m.rebooted)
+	m.rebooted = false
+	if !v.surveyed && len(gpus) > 0 {
+		m.survey(ctx, v)
+	}
+	m.readSlices(ctx, v)
+	return nil
+}
+
+func (m *machine) readApps(ctx context.Context, v *inventory) error {
+	var present []string
+	for _, c := range v.Cards {
+		if !c.missing {
+			present = append(present, c.UUID)
+		}
+	}
+	switch len(present) {
+	case 0:
+		return nil
+	case len(v.Cards):
+		present = nil
+	}
+	apps, err := m.smi.Apps(ctx, present...)
+	for i := range v.Cards {
+		v.Cards[i].apps = slices.DeleteFunc(slices.Clone(apps), func(app nvidia.App) bool { return app.GPU != v.Cards[i].UUID })
+	}
+	return err
+}
+
+// askEach adds the cards that answer by themselves, since one lost card can fail a query of all.
+func (m *machine) askEach(ctx context.Context, known []card, gpus []nvidia.GPU) ([]nvidia.GPU, error) {
+	for _, c := range known {
+		if slices.ContainsFunc(gpus, func(gpu nvidia.GPU) bool { return gpu.UUID == c.UUID }) {
+			continue
+		}
+		one, err := m.smi.GPUs(ctx, c.UUID)
+		if err != nil && !errors.Is(err, nvidia.ErrCardLost) {
+			return nil, err
+		}
+		gpus = append(gpus, one...)
+	}
+	return gpus, nil
+}
+
+// match gives each card that was seen its place. A new card takes that of a missing one in the same slot.
+func (v *inventory) match(gpus []nvidia.GPU, rebooted bool) {
+	seen := func(c card) bool {
+		return slices.ContainsFunc(gpus, func(gpu nvidia.GPU) bool { return gpu.UUID == c.UUID })
+	}
+	// No worker outlasts a reboot, so that is when the places follow nvidia-smi's numbers again.
+	if rebooted && !slices.ContainsFunc(v.Cards, func(c card) bool { return !seen(c) }) {
+		v.Cards = nil
+	}
+	for _, gpu := range gpus {
+		place := slices.IndexFunc(v.Cards, func(c card) bool { return c.UUID == gpu.UUID })
+		if place < 0 {
+			if place = slices.IndexFunc(v.Cards, func(c card) bool { return c.Bus == gpu.Bus && !seen(c) }); place < 0 {
+				place, v.Cards = len(v.Cards), append(v.Cards, card{})
+			}
+			v.Cards[place], v.surveyed = card{}, false
+		}
+		c := &v.Cards[place]
+		v.surveyed = v.surveyed && !c.missing && c.Index == gpu.Index
+		gpu.Memory, gpu.Reserved = cmp.Or(gpu.Memory, c.Memory), cmp.Or(gpu.Reserved, c.Reserved)
+		c.GPU = gpu
+	}
+	for i := range v.Cards {
+		c := &v.Cards[i]
+		if c.missing = !seen(*c); c.missing {
+			c.Used, c.Busy, c.Watts, c.Celsius, c.apps = nil, nil, nil, nil, nil
+		}
+	}
+}
+
+// survey reads what seldom changes: links, NUMA zones and device numbers. What cannot be read stays as it was.
+func (m *machine) survey(ctx context.Context, v *inventory) {
+	topology, topologyErr := m.smi.Topology(ctx)
+	details, detailsErr := m.smi.Details(ctx)
+	v.surveyed = !errors.Is(topologyErr, context.DeadlineExceeded) && !errors.Is(detailsErr, context.DeadlineExceeded)
+	rowOf := func(c card) int {
+		if c.missing {
+			return -1
+		}
+		return slices.Index(topology.Indexes, c.Index)
+	}
+	for i := range v.Cards {
+		c := &v.Cards[i]
+		if at := slices.IndexFunc(details, func(d nvidia.Details) bool { return d.UUID == c.UUID }); at >= 0 {
+			c.Minor = details[at].Minor
+		}
+		if row := rowOf(*c); row >= 0 {
+			links := map[string]model.Link{}
+			maps.Copy(links, c.Links)
+			for _, other := range v.Cards {
+				if column := rowOf(other); column >= 0 {
+					links[other.UUID] = topology.Links[row][column]
+				}
+			}
+			c.NUMA, c.Links = topology.NUMA[row], links
+		}
+	}
+}
+
+// readSlices follows the MIG devices of the cards that have MIG on.
+func (m *machine) readSlices(ctx context.Context, v *inventory) {
+	var listed []nvidia.Listed
+	if slices.ContainsFunc(v.Cards, func(c card) bool { return c.MIG && !c.missing }) {
+		listed, _ = m.smi.List(ctx)
+	}
+	for i := range v.Cards {
+		c := &v.Cards[i]
+		at := slices.IndexFunc(listed, func(l nvidia.Listed) bool { return l.UUID == c.UUID })
+		switch {
+		case !c.MIG:
+			c.Slices = nil
+		case at >= 0 && !slices.EqualFunc(c.Slices, listed[at].Devices, func(d nvidia.Device, l nvidia.ListedDevice) bool { return d.UUID == l.UUID }):
+			c.Slices = m.smi.Devices(ctx, listed[at])
+		}
+	}
+}
+
+func (m *machine) readXIDs(v *inventory) {
+	if m.kernel == nil {
+		return
+	}
+	xids := m.kernel.XIDs()
+	for _, xid := range xids {
+		for i := range v.Cards {
+			if c := &v.Cards[i]; c.Bus == xid.Bus {
+				c.Fault = cmp.Or(c.Fault, xid.Fault())
+			}
+		}
+	}
+	if len(xids) > 0 || v.NextRecord == 0 {
+		v.NextRecord = m.kernel.Next
+	}
+}
