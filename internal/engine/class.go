@@ -40,7 +40,8 @@ type class struct {
 
 	lanes   lanes // those that it stands in
 	starved bool
-	since   model.Time // when its first job was submitted
+	// since and orderAt are those of its first job, kept here so that a leaf is indexed without a look at any job.
+	since, orderAt model.Time
 	sleep
 }
 
@@ -132,7 +133,7 @@ func (e *Engine) enqueueFor(j *job, counts []int) {
 		}
 		c.jobs = sorted.Insert(c.jobs, j, compareInClass)
 		if c.jobs[0] == j {
-			c.since = j.Submitted
+			c.since, c.orderAt = j.Submitted, j.filed.orderAt
 			e.wake(c)
 		}
 		j.filed.classes = append(j.filed.classes, c)

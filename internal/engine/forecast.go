@@ -11,8 +11,9 @@ import (
 const (
 	// leastRemaining is added to the guess at how long a job with no time limit will go on.
 	leastRemaining = 10 * model.Minute
-	// nodesWorthComparing is how many nodes, beyond one a worker, a reservation chooses among.
-	nodesWorthComparing = 256
+	// Beyond smallCluster nodes, a reservation chooses among nodesWorthComparing and a few more for each worker.
+	smallCluster        = 256
+	nodesWorthComparing = 32
 )
 
 // yields reports whether the holder of a reservation could evict job j.
@@ -36,62 +37,48 @@ type departure struct {
 	at     model.Time
 }
 
-// emptyAt guesses when a node will be clear for a holder, and adds each worker's departure to list.
+// departures adds to list a guess at when each worker on a node will be out of a bid's way.
 // A job with no time limit is taken to run as long again as it has. Their times add up,
 // because the last of several such jobs ends later than any one would.
-func (e *Engine) emptyAt(holder *job, guaranteed bool, n *placement.Node, list *[]departure) model.Time {
-	var buffer [16]departure
-	leaving := buffer[:0]
+func (e *Engine) departures(list []departure, b *bid, n *placement.Node) []departure {
+	var unbounded []*worker
 	for _, w := range e.host(n).workers {
 		switch j := w.job; {
 		case !w.stays():
-		case yields(j, holder, guaranteed):
-			leaving = append(leaving, departure{w, e.now})
+		case yields(j, b.job, b.owed > 0):
+			list = append(list, departure{w, e.now})
 		case j.deadline() != model.Never:
-			leaving = append(leaving, departure{w, j.deadline()})
+			list = append(list, departure{w, j.deadline()})
 		default:
-			leaving = append(leaving, departure{w, e.now.Add(e.now.Sub(j.Started) + leastRemaining)})
+			unbounded = append(unbounded, w)
 		}
 	}
-	slices.SortStableFunc(leaving, func(a, b departure) int { return cmp.Compare(a.at, b.at) })
-	last, guessed := e.now, model.Duration(0)
-	for i, d := range leaving {
-		if d.at > e.now && d.worker.job.deadline() == model.Never {
-			guessed += d.at.Sub(e.now)
-			leaving[i].at = e.now.Add(guessed)
-		}
-		last = max(last, leaving[i].at)
+	slices.SortStableFunc(unbounded, func(a, b *worker) int { return cmp.Compare(b.job.Started, a.job.Started) })
+	at := e.now
+	for _, w := range unbounded {
+		at = at.Add(e.now.Sub(w.job.Started) + leastRemaining)
+		list = append(list, departure{w, at})
 	}
-	if list != nil {
-		*list = append(*list, leaving...)
-	}
-	return last
+	return list
 }
 
 // soonestRoom places a bid where it looks to fit first, apart from other reservations if it can be.
 func (e *Engine) soonestRoom(b *bid) []hold {
-	type prospect struct {
-		node *placement.Node
-		at   model.Time
-	}
-	var prospects []prospect
 	all := e.cluster.Nodes()
-	e.steps += len(all)
-	for i, n := range all {
-		if e.anyRoom(&b.ask, all[i:i+1], 0) {
-			prospects = append(prospects, prospect{n, e.emptyAt(b.job, b.owed > 0, n, nil)})
-		}
+	// A large cluster is sampled, from a place that moves on with every start.
+	first, enough := 0, []int{len(all)}
+	if len(all) > smallCluster {
+		first, enough = int(e.tick*7919%uint64(len(all))), []int{nodesWorthComparing + 8*b.workers(), len(all)}
 	}
-	sizes := []int{len(prospects)}
-	if few := b.workers() + nodesWorthComparing; few < len(prospects) {
-		reserved := func(p prospect) int { return min(len(e.host(p.node).reservations), 1) }
-		slices.SortStableFunc(prospects, func(a, b prospect) int { return cmp.Or(reserved(a)-reserved(b), cmp.Compare(a.at, b.at)) })
-		sizes = []int{few, len(prospects)}
-	}
-	for _, size := range sizes {
-		var departures []departure
-		for _, p := range prospects[:size] {
-			e.emptyAt(b.job, b.owed > 0, p.node, &departures)
+	var departures []departure
+	seen, suitable := 0, 0
+	for _, size := range enough {
+		for ; seen < len(all) && suitable < size; seen++ {
+			if i := (first + seen) % len(all); e.anyRoom(&b.ask, all[i:i+1], 0) {
+				e.steps++
+				suitable++
+				departures = e.departures(departures, b, all[i])
+			}
 		}
 		slices.SortStableFunc(departures, func(a, b departure) int { return cmp.Compare(a.at, b.at) })
 		for _, view := range [...]placement.Books{planned | soft, placement.Staying} {

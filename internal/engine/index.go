@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 
@@ -172,12 +173,13 @@ func (e *Engine) markLeaf(leaf *queue) {
 	for _, r := range leaf.reservations {
 		reached(e.staleAt(r))
 	}
+	evicts, passes := e.specialAbove(leaf)
 	reserving := e.reserveLanes(leaf)
 	neglected := len(leaf.classes) > 0 && !leaf.weightless && reached(leaf.LastStart.Add(e.policy.ReserveAfter))
 	for _, c := range leaf.classes {
-		j := c.jobs[0]
 		c.lanes, c.starved = 1<<laneFit|1<<laneOwed, reached(e.starvesAt(c))
-		if e.options.Exhaustive || e.isSpecial(c) {
+		priority, holds := int64(c.priority), c.alone != nil && c.alone.reservation != nil
+		if e.options.Exhaustive || holds || (priority > evicts && !c.meek) || (priority >= passes && c.aheadOfHolder()) {
 			c.lanes |= 1 << laneSpecial
 		}
 		if c.alone == nil {
@@ -190,7 +192,7 @@ func (e *Engine) markLeaf(leaf *queue) {
 				c.lanes |= 1 << laneNeglected
 			}
 		}
-		if c.lanes &^= c.asleep; strict && (leaf.claims > 0 || (head != nil && j != head)) {
+		if c.lanes &^= c.asleep; strict && (leaf.claims > 0 || (head != nil && c.jobs[0] != head)) {
 			c.lanes = 0
 		}
 		leaf.ready.set(c.kind.id, c.lanes)
@@ -215,15 +217,25 @@ func rankUsers(leaf *queue) {
 	}
 }
 
-// isSpecial reports whether a class may have a way to room that others of its kind lack, guarantees aside.
-func (e *Engine) isSpecial(c *class) bool {
-	leaf, j := c.leaf, c.jobs[0]
-	if j.reservation != nil || slices.ContainsFunc(leaf.reservations, func(r *reservation) bool {
-		return c.priority >= r.job.priority() && compareInClass(j, r.job) < 0 || c.priority > r.job.priority()
-	}) {
-		return true
+// specialAbove returns the priority above which a class of a leaf may evict, and that from which it may be
+// ahead of a job with a reservation. Such a class may have a way to room that others of its kind lack.
+func (e *Engine) specialAbove(leaf *queue) (evicts, passes int64) {
+	evicts, passes = math.MaxInt64, math.MaxInt64
+	if leaf.Rebalances || e.movable > 0 {
+		evicts = math.MinInt64
+	} else if len(leaf.running) > 0 {
+		evicts = int64(leaf.running[0].priority())
 	}
-	return !c.meek && (leaf.Rebalances || e.movable > 0 || leaf.runsBelow(c.priority))
+	for _, r := range leaf.reservations {
+		passes = min(passes, int64(r.job.priority()))
+	}
+	return evicts, passes
+}
+
+func (c *class) aheadOfHolder() bool {
+	return slices.ContainsFunc(c.leaf.reservations, func(r *reservation) bool {
+		return c.priority > r.job.priority() || (c.priority == r.job.priority() && c.orderAt <= r.job.filed.orderAt && compareInClass(c.jobs[0], r.job) < 0)
+	})
 }
 
 func (q *queue) runsBelow(priority model.Priority) bool {

@@ -178,13 +178,7 @@ func (e *Engine) wakeFor(n *placement.Node) {
 	h, nodes := e.host(n), []*placement.Node{n}
 	e.kinds.watched = slices.DeleteFunc(e.kinds.watched, func(k *kind) bool {
 		if e.anyRoom(&k.ask, nodes, planned) {
-			unreserved := e.anyRoom(&k.ask, nodes, planned|placement.Held)
-			k.watchers.each(func(c *class) {
-				usable := func(r *reservation) bool { return !r.Firm && e.mayUse(c.jobs[0], k.limit, r) }
-				if unreserved || c.crosses || slices.ContainsFunc(h.reservations, usable) {
-					e.offer(c, n)
-				}
-			})
+			e.offerRoom(k, n)
 		}
 		return len(k.watchers.classes) == 0
 	})
@@ -209,34 +203,72 @@ func (e *Engine) wakeFor(n *placement.Node) {
 	}
 }
 
-// offer counts the workers of a parked class that a node's GPUs would hold if all that it might evict
-// there left, and wakes the class if they make up what it was short.
+// offerRoom tells the parked classes of a kind about a node with room for one of its workers, now or soon.
+func (e *Engine) offerRoom(k *kind, n *placement.Node) {
+	nodes, limit := []*placement.Node{n}, k.limit
+	unreserved := e.anyRoom(&k.ask, nodes, planned|placement.Held)
+	// What a lone worker of any class could use now is laneFit's to find, which asks only as many as it takes.
+	if k.workers() == 1 && e.anyRoom(&k.ask, nodes, loose) {
+		limit, unreserved = model.Forever, unreserved && !e.anyRoom(&k.ask, nodes, loose|placement.Held)
+	}
+	reservations := e.host(n).reservations
+	if !unreserved && len(reservations) == 0 {
+		return
+	}
+	k.watchers.each(func(c *class) {
+		usable := func(r *reservation) bool { return !r.Firm && e.mayUse(c.jobs[0], limit, r) }
+		if unreserved || slices.ContainsFunc(reservations, usable) {
+			e.offer(c, n)
+		}
+	})
+}
+
+// offer counts the workers of a parked class that a node might hold, and wakes the class
+// if they make up what it was short.
 func (e *Engine) offer(c *class, n *placement.Node) {
 	if c.asleep == 0 {
 		return
 	}
-	taker := c.jobs[0]
-	gpus := resource.Amount(len(n.Spec().Cards)) * resource.Whole
-	for _, w := range e.host(n).workers {
-		j := w.job
-		mayGo := j.lentBy(taker) || (j.leaf == c.leaf && j.priority() < c.priority) || (j.leaf != c.leaf && (c.crosses || c.hopes) && j.filed.borrowing)
-		if w.stays() && !(j.filed.preemptible && mayGo) {
-			gpus -= w.charge.At(resource.GPUIndex)
-		}
-	}
 	each := c.kind.demand.At(resource.GPUIndex) / resource.Amount(c.kind.workers())
 	if c.limited || each == 0 || len(c.kind.groups) > 1 {
-		c.short = 0
-	} else if more := int(gpus/each) - c.counted[n]; more > 0 {
-		if c.short -= more; c.counted != nil {
-			c.counted[n] += more
-		}
-	} else {
+		e.wake(c)
 		return
 	}
-	if c.short <= 0 {
-		e.wake(c)
+	more := int(e.gpusWithinReach(c, n)/each) - c.counted[n]
+	if more <= 0 || !e.anyRoom(&c.kind.ask, []*placement.Node{n}, 0) {
+		return
 	}
+	if c.short -= more; c.short <= 0 {
+		e.wake(c)
+	} else if c.counted != nil {
+		c.counted[n] += more
+	}
+}
+
+// gpusWithinReach is at least the GPUs of a node that a class could have if all that it might evict there left.
+func (e *Engine) gpusWithinReach(c *class, n *placement.Node) resource.Amount {
+	taker, h := c.jobs[0], e.host(n)
+	var kept resource.Amount
+	for _, w := range h.workers {
+		j := w.job
+		mayGo := j.lentBy(taker) || (j.leaf == c.leaf && j.priority() < c.priority) || (j.leaf != c.leaf && (c.crosses || c.hopes) && j.filed.borrowing)
+		if w.stays() && !(j.filed.preemptible && mayGo && (c.crosses || j.maturesAt() <= e.now || c.leaf.Rebalances)) {
+			kept += w.charge.At(resource.GPUIndex)
+		}
+	}
+	for _, r := range h.reservations {
+		if c.crosses || r.book == placement.Lent || (!r.Firm && e.mayUse(taker, c.kind.limit, r)) {
+			continue
+		}
+		var held resource.Amount
+		for _, hold := range r.holds {
+			if hold.alloc.Node == n {
+				held += hold.alloc.Charge().At(resource.GPUIndex)
+			}
+		}
+		kept = max(kept, held) // A hold may lie on the very cards that are kept anyway.
+	}
+	return resource.Amount(len(n.Spec().Cards))*resource.Whole - kept
 }
 
 // usageChanged tells those that wait on the limits and the guarantee above a leaf.
