@@ -103,7 +103,11 @@ func (e *Engine) newBid(j *job, a ask, option int) *bid {
 // try lets the first job of a class start, or evict; if it can do neither, the class is parked.
 func (e *Engine) try(c *class) {
 	before := e.steps
-	e.steps += 10
+	if e.steps += 10; c.roused {
+		if e.confirmRoused(c); c.asleep != 0 {
+			return
+		}
+	}
 	j := c.jobs[0]
 	b := e.newBid(j, c.kind.ask, c.option)
 	tried := lanes(1 << laneSpecial)
@@ -116,6 +120,9 @@ func (e *Engine) try(c *class) {
 		return
 	}
 
+	// A class that was woken only for free room has no new victims to look for.
+	searched := c.asleep&tried == tried
+	b.lack = c.lack
 	room := e.findRoom(b)
 	switch {
 	case room.holds != nil:
@@ -123,7 +130,7 @@ func (e *Engine) try(c *class) {
 			e.start(j, room.holds, room.lenders)
 		}
 		return
-	case !e.fitsOtherwise(c, b) && e.evictFor(b):
+	case !searched && !e.fitsOtherwise(c, b) && e.evictFor(b):
 		return
 	case room.limited:
 		tried |= 1 << laneFit
@@ -131,7 +138,8 @@ func (e *Engine) try(c *class) {
 	default:
 		e.markUnfit(c.kind)
 	}
-	if c.cost = e.steps - before; tried&c.lanes != 0 {
+	if tried&c.lanes != 0 {
+		c.cost = max(c.cost, e.steps-before)
 		e.park(c, tried, b.lack)
 	}
 }

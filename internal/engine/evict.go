@@ -136,19 +136,28 @@ func (s *search) chooseBooks() {
 // worthHoping reports whether the taker's own lesser jobs, on nodes that it could clear,
 // hold enough that it would be within a guarantee without them.
 func (s *search) worthHoping(guarantor *quota.Queue) bool {
-	taker := s.bid.job
-	lesser := slices.DeleteFunc(slices.Clone(taker.leaf.runningBelow(taker.priority())), func(j *job) bool { return !s.reachable(j) })
-	var most resource.Demand
+	taker, lack := s.bid.job, &s.bid.lack
 	s.owed = guarantor.Depth
-	for _, j := range lesser {
-		if len(taker.leaf.capped) > 0 || slices.ContainsFunc(j.workers, func(w *worker) bool {
-			return slices.ContainsFunc(s.bid.request.Parts, func(p placement.Part) bool { return s.worthClearing(w.alloc.Node, p.Shape, 0) })
-		}) {
-			most = most.Plus(j.filed.holds, 1)
+	// Under a max, any of them may be needed, wherever it runs.
+	capped := len(taker.leaf.capped) > 0
+	var seen []*placement.Node
+	for _, j := range taker.leaf.runningBelow(taker.priority()) {
+		if !s.reachable(j) {
+			continue
+		}
+		if capped {
+			lack.lesser = lack.lesser.Plus(j.filed.holds, 1)
+			continue
+		}
+		for _, w := range j.workers {
+			n := w.alloc.Node
+			if !slices.Contains(seen, n) && slices.ContainsFunc(s.bid.request.Parts, func(p placement.Part) bool { return s.worthClearing(n, p.Shape, 0) }) {
+				seen = append(seen, n)
+				lack.addHope(s.lesserOn(n, taker), s.bid.workers())
+			}
 		}
 	}
-	s.bid.lack.lesser = most
-	return len(most) > 0 && taker.leaf.coversWithout(most, s.demand)
+	return lack.lesser != nil && taker.leaf.coversWithout(lack.lesser, s.demand)
 }
 
 // run makes a plan and judges it. Where it breaks a rule, the search drops what it wrongly assumed and starts over.

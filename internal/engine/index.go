@@ -192,7 +192,10 @@ func (e *Engine) markLeaf(leaf *queue) {
 				c.lanes |= 1 << laneNeglected
 			}
 		}
-		if c.lanes &^= c.asleep; strict && (leaf.claims > 0 || (head != nil && c.jobs[0] != head)) {
+		if !c.roused {
+			c.lanes &^= c.asleep
+		}
+		if strict && (leaf.claims > 0 || (head != nil && c.jobs[0] != head)) {
 			c.lanes = 0
 		}
 		leaf.ready.set(c.kind.id, c.lanes)

@@ -26,6 +26,9 @@ const (
 type sleep struct {
 	asleep lanes
 	lack
+	// hints are nodes that have gained since; roused says that they may be enough.
+	hints  []*placement.Node
+	roused bool
 	// ticket is its place among the stuck, and cost the steps of its last try.
 	ticket uint64
 	cost   int
@@ -223,52 +226,107 @@ func (e *Engine) offerRoom(k *kind, n *placement.Node) {
 	})
 }
 
-// offer counts the workers of a parked class that a node might hold, and wakes the class
-// if they make up what it was short.
+// offer tells a parked class of a node that might hold more of its workers, and rouses the class
+// if such nodes make up what it was short.
 func (e *Engine) offer(c *class, n *placement.Node) {
-	if c.asleep == 0 {
-		return
-	}
-	each := c.kind.demand.At(resource.GPUIndex) / resource.Amount(c.kind.workers())
-	if c.limited || each == 0 || len(c.kind.groups) > 1 {
+	switch {
+	case c.asleep == 0:
+	case c.limited || len(c.kind.groups) > 1:
 		e.wake(c)
-		return
-	}
-	more := int(e.gpusWithinReach(c, n)/each) - c.counted[n]
-	if more <= 0 || !e.anyRoom(&c.kind.ask, []*placement.Node{n}, 0) {
-		return
-	}
-	if c.short -= more; c.short <= 0 {
-		e.wake(c)
-	} else if c.counted != nil {
-		c.counted[n] += more
+	case e.gain(c, n) > 0:
+		if !slices.Contains(c.hints, n) {
+			c.hints = append(c.hints, n)
+		}
+		if !c.roused && e.hintsSuffice(c) {
+			c.roused = true
+			c.leaf.touch()
+		}
 	}
 }
 
-// gpusWithinReach is at least the GPUs of a node that a class could have if all that it might evict there left.
-func (e *Engine) gpusWithinReach(c *class, n *placement.Node) resource.Amount {
-	taker, h := c.jobs[0], e.host(n)
-	var kept resource.Amount
+// gain returns how many more workers of a parked class would fit on a node than did when it was tried,
+// if all that it might evict there left.
+func (e *Engine) gain(c *class, n *placement.Node) int {
+	taker, h, part := c.jobs[0], e.host(n), c.kind.request.Parts[0]
+	var buffer [16]*placement.Alloc
+	away, gpus := buffer[:0], resource.Amount(len(n.Spec().Cards))*resource.Whole
+	reclaims := c.crosses || (c.hopes && e.mayHope(c, n))
 	for _, w := range h.workers {
 		j := w.job
-		mayGo := j.lentBy(taker) || (j.leaf == c.leaf && j.priority() < c.priority) || (j.leaf != c.leaf && (c.crosses || c.hopes) && j.filed.borrowing)
-		if w.stays() && !(j.filed.preemptible && mayGo && (c.crosses || j.maturesAt() <= e.now || c.leaf.Rebalances)) {
-			kept += w.charge.At(resource.GPUIndex)
+		mayGo := yields(j, taker, reclaims) && (c.crosses || c.leaf.Rebalances || j.maturesAt() <= e.now)
+		if w.stays() && mayGo {
+			away = append(away, w.alloc)
+		} else if w.stays() {
+			gpus -= w.charge.At(resource.GPUIndex)
 		}
+	}
+	if gpus*resource.Amount(part.Count) < c.kind.demand.At(resource.GPUIndex) || e.cluster.Room(n, part.Shape, 0, 1) == 0 {
+		return 0
 	}
 	for _, r := range h.reservations {
-		if c.crosses || r.book == placement.Lent || (!r.Firm && e.mayUse(taker, c.kind.limit, r)) {
-			continue
-		}
-		var held resource.Amount
-		for _, hold := range r.holds {
-			if hold.alloc.Node == n {
-				held += hold.alloc.Charge().At(resource.GPUIndex)
+		if !r.Firm && (c.crosses || e.mayUse(taker, c.kind.limit, r)) {
+			for _, held := range r.holds {
+				if held.alloc.Node == n {
+					away = append(away, held.alloc)
+				}
 			}
 		}
-		kept = max(kept, held) // A hold may lie on the very cards that are kept anyway.
 	}
-	return resource.Amount(len(n.Spec().Cards))*resource.Whole - kept
+	for _, a := range away {
+		defer e.cluster.Book(a, a.Books())
+		e.cluster.Book(a, 0)
+	}
+	return e.cluster.Room(n, part.Shape, planned|placement.Held, part.Count) - c.counted[n]
+}
+
+// mayHope reports whether a class could end within its guarantee by evicting its leaf's lesser jobs on a node,
+// and for a gang on others too. It remembers the most that these hold, so that less use in the leaf wakes the class.
+func (e *Engine) mayHope(c *class, n *placement.Node) bool {
+	c.addHope(e.lesserOn(n, c.jobs[0]), c.kind.workers())
+	return c.lesser != nil && c.leaf.coversWithout(c.lesser, c.kind.demand)
+}
+
+// lesserOn returns all that is held by the jobs on a node that are of a taker's leaf and of lower priority.
+func (e *Engine) lesserOn(n *placement.Node, taker *job) (held resource.Demand) {
+	var last *job
+	for _, w := range e.host(n).workers {
+		if j := w.job; j != last && j.leaf == taker.leaf && j.priority() < taker.priority() && j.filed.preemptible {
+			held, last = held.Plus(j.filed.holds, 1), j
+		}
+	}
+	return held
+}
+
+// addHope adds what lesser jobs hold on one more node. A lone worker can use only one node's.
+func (l *lack) addHope(held resource.Demand, workers int) {
+	if workers > 1 {
+		l.lesser = l.lesser.Plus(held, 1)
+		return
+	}
+	for _, p := range held {
+		if more := p.Amount - l.lesser.At(p.Index); more > 0 {
+			l.lesser = l.lesser.Plus(resource.Demand{{Index: p.Index, Amount: more}}, 1)
+		}
+	}
+}
+
+// hintsSuffice reports whether the nodes that a class was told of, as they are now, make up what it was short.
+func (e *Engine) hintsSuffice(c *class) bool {
+	total := 0
+	c.hints = slices.DeleteFunc(c.hints, func(n *placement.Node) bool {
+		gain := e.gain(c, n)
+		total += max(gain, 0)
+		return gain <= 0
+	})
+	return total >= max(c.short, 1)
+}
+
+// confirmRoused wakes a roused class whose turn has come, unless those before it have taken the room.
+func (e *Engine) confirmRoused(c *class) {
+	c.roused = false
+	if c.leaf.touch(); e.hintsSuffice(c) {
+		e.wake(c)
+	}
 }
 
 // usageChanged tells those that wait on the limits and the guarantee above a leaf.
