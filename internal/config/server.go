@@ -14,8 +14,9 @@ type Server struct {
 	Admins      []model.User `json:"admins"`
 	AdminGroups []string     `json:"adminGroups"`
 	TLS         *TLS         `json:"tls"`
-	// Webhook is the URL that hears of the end of jobs submitted with --notify.
+	// Webhook is the URL that hears of the end of jobs submitted with --notify, and of alerts.
 	Webhook   string    `json:"webhook"`
+	Alerts    Alerts    `json:"alerts"`
 	Retention Retention `json:"retention"`
 	// MaxJobs and MaxJobsPerUser bound the jobs that have not ended.
 	MaxJobs        *int `json:"maxJobs"`
@@ -39,15 +40,14 @@ type Retention struct {
 func (s Server) WithDefaults() Server {
 	s.Retention.Logs = cmp.Or(s.Retention.Logs, new(90*model.Day))
 	s.Retention.History = cmp.Or(s.Retention.History, new(model.Forever))
+	s.Alerts = s.Alerts.WithDefaults()
 	s.MaxJobs = cmp.Or(s.MaxJobs, new(200_000))
 	s.MaxJobsPerUser = cmp.Or(s.MaxJobsPerUser, new(100_000))
 	return s
 }
 
 func (s *Server) check(complain complaint) {
-	if address, err := url.Parse(s.Webhook); s.Webhook != "" && (err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https")) {
-		complain("webhook", "webhook is not a URL; begin it with https://")
-	}
+	checkWebhook(s.Webhook, complain)
 	if s.TLS != nil && (!filepath.IsAbs(s.TLS.Cert) || !filepath.IsAbs(s.TLS.Key)) {
 		complain("tls", "tls needs both cert and key, each the absolute path of a PEM file")
 	}
@@ -61,5 +61,11 @@ func (s *Server) check(complain complaint) {
 		if model.Value(kept, 1) <= 0 {
 			complain("retention."+key, "a retention of 0s would delete %s at once; write a duration such as 30d, or never to keep all", key)
 		}
+	}
+}
+
+func checkWebhook(webhook string, complain complaint) {
+	if address, err := url.Parse(webhook); webhook != "" && (err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https")) {
+		complain("webhook", "webhook is not a URL; begin it with https://")
 	}
 }

@@ -24,6 +24,8 @@ type Policy struct {
 	// Topology lists node labels from the smallest domain to the largest: rack, block, spine.
 	Topology []Level `json:"topology,omitempty"`
 	Packing  Packing `json:"placement,omitempty"`
+	// Headroom is how many GPUs should stay free. It only raises an alert.
+	Headroom Headroom `json:"headroom,omitzero"`
 	// Pools are resources that all nodes draw on together, such as the bandwidth of shared storage.
 	Pools resource.List `json:"pools,omitempty"`
 }

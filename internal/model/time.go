@@ -47,6 +47,9 @@ func (t Time) Add(d Duration) Time {
 	return t + Time(d)
 }
 
+// Floor returns the last multiple of step that is not after t.
+func (t Time) Floor(step Duration) Time { return t - t%Time(step) }
+
 // Sub returns the time from earlier to t.
 func (t Time) Sub(earlier Time) Duration {
 	if t == Never {

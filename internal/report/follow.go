@@ -90,7 +90,7 @@ func (m *Meter) enter(j *followed, sign int) {
 
 // count changes the tallies of a job's accounts for something that happened at a time.
 func (m *Meter) count(j *followed, at model.Time, change func(*Tally)) {
-	if at >= m.span.From {
+	if at >= m.origin {
 		for _, a := range j.accounts {
 			change(&a.tally)
 		}
@@ -185,7 +185,7 @@ func (m *Meter) endNotice(id model.JobID, j *followed, e *model.Event) {
 			t.Evictions, t.Lost = t.Evictions+1, plus(t.Lost, lost)
 		}
 	})
-	if m.OnExit != nil && e.Time >= m.span.From {
+	if m.OnExit != nil && e.Time >= m.origin {
 		m.OnExit(Exit{Job: id, Queue: j.queue, User: j.user, Cause: n.cause, At: e.Time, Took: took, Killed: killed})
 	}
 }

@@ -9,12 +9,13 @@ import (
 
 // Meter follows a cluster and cuts what happens into Spans. It remembers only the jobs that have not ended.
 //
-// What it is told of times before its open span only sets the scene, so it can be started
+// What it is told of times before its start only sets the scene, so it can be started
 // in the middle of a history by replaying the events of the jobs that were there.
 type Meter struct {
 	// OnExit, if set, hears of each job that has left after a notice.
 	OnExit func(Exit)
 
+	origin   model.Time
 	span     *Span
 	now      model.Time
 	jobs     map[model.JobID]*followed
@@ -26,7 +27,7 @@ type Meter struct {
 
 // NewMeter returns a meter whose first span begins at from.
 func NewMeter(from model.Time) *Meter {
-	return &Meter{span: &Span{From: from}, now: from, roomAt: from, jobs: map[model.JobID]*followed{}, accounts: map[Account]*account{}}
+	return &Meter{origin: from, span: &Span{From: from}, now: from, roomAt: from, jobs: map[model.JobID]*followed{}, accounts: map[Account]*account{}}
 }
 
 // load is what jobs add to an account at one moment.
@@ -220,11 +221,19 @@ func (m *Meter) gather(now model.Time) *Span {
 // Jobs returns how many jobs have not ended.
 func (m *Meter) Jobs() int { return len(m.jobs) }
 
+// Follows reports whether a job has had an event, and has not ended.
+func (m *Meter) Follows(id model.JobID) bool { return m.jobs[id] != nil }
+
 // Waiter is a job that is in line.
 type Waiter struct {
 	ID    model.JobID
 	Queue model.QueuePath
 	Since model.Time
+}
+
+// Before orders waiters by how long they have waited.
+func (w Waiter) Before(other Waiter) bool {
+	return w.Since < other.Since || (w.Since == other.Since && w.ID < other.ID)
 }
 
 // Waiters yields the jobs that are in line, in no order.

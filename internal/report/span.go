@@ -193,7 +193,7 @@ func Join(spans []*Span) *Span {
 func Coarsen(spans []*Span, step model.Duration) (coarse []*Span) {
 	for len(spans) > 0 {
 		count := 1
-		for count < len(spans) && spans[count].From/model.Time(step) == spans[0].From/model.Time(step) {
+		for count < len(spans) && spans[count].From.Floor(step) == spans[0].From.Floor(step) {
 			count++
 		}
 		joined := spans[0]

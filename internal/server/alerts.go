@@ -16,21 +16,28 @@ import (
 type alerts struct {
 	mu       sync.Mutex
 	bySource map[string][]wire.Alert
+	// touched is signalled when they may have changed.
+	touched chan struct{}
 }
 
-func newAlerts() *alerts { return &alerts{bySource: map[string][]wire.Alert{}} }
+func newAlerts() *alerts {
+	return &alerts{bySource: map[string][]wire.Alert{}, touched: make(chan struct{}, 1)}
+}
+
+// subject is what tells one alert from another.
+type subject struct {
+	kind  wire.AlertKind
+	job   model.JobID
+	queue model.QueuePath
+	node  model.NodeName
+	card  int
+}
+
+func subjectOf(alert wire.Alert) subject {
+	return subject{alert.Kind, alert.Job, alert.Queue, alert.Node, model.Value(alert.Card, -1)}
+}
 
 func (a *alerts) set(source string, raised []wire.Alert) {
-	type subject struct {
-		kind  wire.AlertKind
-		job   model.JobID
-		queue model.QueuePath
-		node  model.NodeName
-		card  int
-	}
-	subjectOf := func(alert wire.Alert) subject {
-		return subject{alert.Kind, alert.Job, alert.Queue, alert.Node, model.Value(alert.Card, -1)}
-	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	since := map[subject]model.Time{}
@@ -41,7 +48,9 @@ func (a *alerts) set(source string, raised []wire.Alert) {
 	for i := range raised {
 		raised[i].Since = cmp.Or(since[subjectOf(raised[i])], raised[i].Since, model.TimeOf(time.Now()))
 	}
-	a.bySource[source] = raised
+	if a.bySource[source] = raised; len(since)+len(raised) > 0 {
+		nudge(a.touched)
+	}
 }
 
 func (a *alerts) all() []wire.Alert {
@@ -79,7 +88,10 @@ func (s *Server) listAlerts(ctx context.Context, _ *struct{}) (*wire.AlertList, 
 	if err := s.checkAlerts(ctx); err != nil {
 		s.log.Warn("cannot look for long waits", "cause", err) // The other alerts may say why.
 	}
-	all := s.alerts.all()
+	if _, err := s.observer.look(ctx, func(model.Time) {}); err != nil {
+		return nil, err
+	}
+	all := s.raised()
 	err := s.loop.Read(ctx, func(t Turn) {
 		for i := range all {
 			if job, ok := t.Job(all[i].Job); ok {
@@ -94,9 +106,6 @@ func (s *Server) listAlerts(ctx context.Context, _ *struct{}) (*wire.AlertList, 
 		// These quote the configuration file, which may hold the webhook's secret.
 		forAdmins := a.Kind == wire.AlertConfig || a.Kind == wire.AlertWebhook
 		return (forAdmins && !c.Admin) || (a.Job != "" && !c.scope.Has(a.User, a.Queue))
-	})
-	slices.SortFunc(all, func(a, b wire.Alert) int {
-		return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Message, b.Message))
 	})
 	return &wire.AlertList{Alerts: all}, nil
 }

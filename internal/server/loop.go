@@ -32,6 +32,8 @@ type loop struct {
 	now     model.Time
 
 	alerts *alerts
+	// decided is told how long each decision took.
+	decided func(time.Duration)
 
 	mu      sync.Mutex
 	changes []request
@@ -148,7 +150,10 @@ func (l *loop) turn(mustDecide bool) {
 		}
 	}
 	if mustDecide || len(changes) > 0 || l.state.dirty || l.state.NextWake() <= l.now {
-		l.journal.add(l.state.decide(l.now), waiting, l.now)
+		began := time.Now()
+		d := l.state.decide(l.now)
+		l.decided(time.Since(began))
+		l.journal.add(d, waiting, l.now)
 	}
 	if l.state.dirty {
 		nudge(l.nudged)

@@ -82,7 +82,7 @@ nodes: [{name: n, gpu: 2, cardMemory: 80Gi, cpu: 8}]`)
 			t.Errorf("%s: %v", what, err)
 		}
 	}
-	for _, path := range []string{"/v1/info", "/v1/jobs", "/v1/jobs/{id}", "/v1/jobs/{id}/why", "/v1/queues", "/v1/nodes", "/v1/events", "/v1/alerts", "/v1/tokens"} {
+	for _, path := range []string{"/v1/info", "/v1/jobs", "/v1/jobs/{id}", "/v1/jobs/{id}/why", "/v1/queues", "/v1/nodes", "/v1/events", "/v1/alerts", "/v1/tokens", "/v1/usage", "/v1/usage/series"} {
 		_, text := h.raw("GET", strings.Replace(path, "{id}", string(victim), 1), "", "Authorization", bearer)
 		check(path, api.Paths[path].Get.Responses["200"].Content["application/json"].Schema, text)
 	}

@@ -26,6 +26,9 @@ func (s *Server) keepRetention(ctx context.Context) {
 
 func (s *Server) prune(ctx context.Context) error {
 	retention, now := s.settings.Load().Retention, model.TimeOf(time.Now())
+	if err := s.thinSpans(ctx, now, *retention.History); err != nil && ctx.Err() == nil {
+		s.log.Warn("cannot thin old figures", "cause", err)
+	}
 	// Files go with the history at the latest, since nothing would lead to them after it.
 	if files := min(*retention.Logs, *retention.History); files != model.Forever {
 		if err := s.store.PruneFiles(ctx, now-model.Time(files), s.forget); err != nil {

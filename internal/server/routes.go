@@ -11,6 +11,7 @@ import (
 
 	"allot.dev/allot/internal/config"
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/report"
 	"allot.dev/allot/internal/resource"
 	"allot.dev/allot/internal/wire"
 )
@@ -19,6 +20,7 @@ import (
 func (s *Server) handler(stopping <-chan struct{}) http.Handler {
 	mux := http.NewServeMux()
 	s.routes(mux)
+	mux.HandleFunc("GET /metrics", s.serveMetrics)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, refuse(http.StatusNotFound, "version %s has no route %s %s; /v1/openapi.json lists those it has", wire.Version(), r.Method, r.URL.Path))
 	})
@@ -59,6 +61,8 @@ func (s *Server) routes(mux *http.ServeMux) *huma.OpenAPI {
 
 	route(a, "GET /v1/events", "listEvents", "Read the audit log", s.listEvents)
 	route(a, "GET /v1/alerts", "listAlerts", "List what is wrong now", s.listAlerts)
+	route(a, "GET /v1/usage", "usage", "Get the figures of a period, by queue and user", s.usage)
+	route(a, "GET /v1/usage/series", "series", "Get figures over time", s.series)
 	route(a, "GET /v1/samples", "samples", "Get what jobs and cards really use now", s.samples)
 
 	route(a, "GET /v1/tokens", "listTokens", "List tokens", s.listTokens)
@@ -148,10 +152,11 @@ func apiConfig() huma.Config {
 	c.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	// These have JSON forms of their own.
 	for from, to := range map[reflect.Type]reflect.Type{
-		reflect.TypeFor[model.Time]():    reflect.TypeFor[float64](),
-		reflect.TypeFor[model.Decimal](): reflect.TypeFor[float64](),
-		reflect.TypeFor[model.GPUTime](): reflect.TypeFor[float64](),
-		reflect.TypeFor[resource.List](): reflect.TypeFor[map[string]string](),
+		reflect.TypeFor[model.Time]():     reflect.TypeFor[float64](),
+		reflect.TypeFor[model.Decimal]():  reflect.TypeFor[float64](),
+		reflect.TypeFor[model.GPUTime]():  reflect.TypeFor[float64](),
+		reflect.TypeFor[report.Seconds](): reflect.TypeFor[float64](),
+		reflect.TypeFor[resource.List]():  reflect.TypeFor[map[string]string](),
 	} {
 		c.Components.Schemas.RegisterTypeAlias(from, to)
 	}
@@ -165,6 +170,9 @@ func schemaName(t reflect.Type, hint string) string {
 	}
 	if t.PkgPath() == reflect.TypeFor[config.Job]().PkgPath() {
 		return "Requested" + t.Name()
+	}
+	if t == reflect.TypeFor[report.Usage]() {
+		return "PeriodUsage"
 	}
 	return huma.DefaultSchemaNamer(t, hint)
 }

@@ -51,12 +51,15 @@ type Server struct {
 
 	accounts  *accounts
 	alerts    *alerts
+	observer  *observer
 	watchers  watchers
 	listeners listeners
 	// noticed and reloaded wake the webhook and the retention.
 	noticed, reloaded chan struct{}
 	// backingUp lets one backup run at a time.
 	backingUp sync.Mutex
+	// figureQueries has a place for each request that reads stored figures.
+	figureQueries chan struct{}
 }
 
 // New loads the stored state, listens, and opens the back end. The caller must then call Run.
@@ -65,7 +68,7 @@ func New(ctx context.Context, options Options) (*Server, error) {
 		options: options, store: options.Store, backend: options.Backend, log: cmp.Or(options.Log, slog.Default()),
 		started: model.TimeOf(time.Now()), accounts: newAccounts(), alerts: newAlerts(),
 		watchers: watchers{byJob: map[model.JobID]map[chan struct{}]bool{}},
-		noticed:  make(chan struct{}, 1), reloaded: make(chan struct{}, 1),
+		noticed:  make(chan struct{}, 1), reloaded: make(chan struct{}, 1), figureQueries: make(chan struct{}, MaxFigureQueries),
 		state: &state{launches: newLaunches(), nodes: map[model.NodeName]model.Node{}},
 	}
 	s.loop = newLoop(s.alerts)
@@ -78,13 +81,16 @@ func New(ctx context.Context, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	if s.observer, err = newObserver(ctx, s, stored.Facts.Jobs); err != nil {
+		return nil, err
+	}
 	if err := s.listen(ctx); err != nil {
 		return nil, errors.Join(err, s.listeners.close())
 	}
 	if err := s.restore(ctx, stored); err != nil {
 		return nil, errors.Join(err, s.listeners.close())
 	}
-	s.loop.state = s.state
+	s.loop.state, s.loop.decided = s.state, s.observer.metrics.Decided
 	s.loop.journal = &journal{
 		store: s.store, backend: s.backend, state: s.state, alerts: s.alerts, log: s.log, trailing: options.Trailing,
 		open: newGroup(), results: make(chan error, 1), pause: time.NewTimer(0), stored: s.committed,
@@ -148,6 +154,7 @@ func (s *state) restoreJobs(now model.Time, stored, kept []model.JobRecord, laun
 }
 
 func (s *Server) committed(c *store.Commit) {
+	s.observer.take(c)
 	s.watchers.tell(c)
 	if len(c.Notices) > 0 {
 		nudge(s.noticed)
@@ -165,12 +172,16 @@ func (s *Server) Run(ctx context.Context) error {
 	var chores sync.WaitGroup
 	chores.Go(func() { s.sendNotices(ctx) })
 	chores.Go(func() { s.keepRetention(ctx) })
+	chores.Go(func() { s.observer.run(ctx) })
+	chores.Go(func() { s.announceAlerts(ctx) })
 
 	err := s.serve(ctx)
 	stop()
 	chores.Wait()
 	stopLoop()
-	return errors.Join(err, <-loopEnded, s.backend.Close(), s.listeners.close())
+	err = errors.Join(err, <-loopEnded)
+	s.observer.close(context.WithoutCancel(ctx))
+	return errors.Join(err, s.backend.Close(), s.listeners.close())
 }
 
 // Reload puts a new configuration in force. After an error the old one stays, and an alert says so.

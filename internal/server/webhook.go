@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -72,9 +73,17 @@ func (s *Server) deliver(ctx context.Context, notice store.Notice) error {
 	// The webhook may be a channel that many read.
 	job.Command, job.Dir, job.Output, job.Message = nil, "", "", ""
 	text := fmt.Sprintf("Job %s (%s) of %s in %s: %s", job.ID, job.Name, job.User, job.Queue, job.Outcome())
-	// Chat services read these as mentions and links.
-	text = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b").Replace(text)
-	message, err := json.Marshal(wire.Notice{Text: text, Job: job})
+	return post(ctx, s.log.With("job", job.ID), address, wire.Notice{Text: forChat(text), Job: job})
+}
+
+// forChat disarms what chat services read as mentions and links.
+func forChat(text string) string {
+	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b").Replace(text)
+}
+
+// post returns an error if the notice should be tried again.
+func post[T wire.Notice | wire.AlertNotice](ctx context.Context, log *slog.Logger, address string, notice T) error {
+	message, err := json.Marshal(notice)
 	if err != nil {
 		return err
 	}
@@ -92,7 +101,7 @@ func (s *Server) deliver(ctx context.Context, notice store.Notice) error {
 	defer response.Body.Close()
 	switch code := response.StatusCode; {
 	case code == http.StatusBadRequest || code == http.StatusRequestEntityTooLarge || code == http.StatusUnprocessableEntity:
-		s.log.Warn("the webhook refused a notice, which is dropped", "job", job.ID, "status", response.Status)
+		log.Warn("the webhook refused a notice, which is dropped", "status", response.Status)
 	case code >= 300:
 		return fmt.Errorf("it answered %s", response.Status)
 	}

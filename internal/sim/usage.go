@@ -47,7 +47,7 @@ func (w *world) measureSince(last model.Time) {
 	if step := report.StepFor(model.Duration(w.now), mostSteps); step > r.step {
 		r.spans, r.step = report.Coarsen(r.spans, step), step
 	}
-	for next := (r.cut/model.Time(r.step) + 1) * model.Time(r.step); next < w.now; next = next.Add(r.step) {
+	for next := r.cut.Floor(r.step).Add(r.step); next < w.now; next = next.Add(r.step) {
 		r.spans, r.cut = append(r.spans, r.Cut(next)), next
 	}
 }

@@ -51,7 +51,18 @@ const (
 	AlertStorage        AlertKind = "storage"
 	AlertConfig         AlertKind = "config"
 	AlertWebhook        AlertKind = "webhook"
+	AlertFragmentation  AlertKind = "fragmentation"
+	AlertFairness       AlertKind = "fairness"
+	AlertCheckpoint     AlertKind = "checkpoint"
+	AlertEvictionStorm  AlertKind = "evictionStorm"
+	AlertHeadroom       AlertKind = "headroom"
 )
+
+// AlertKinds are all the kinds. Each needs a rule in deploy/monitoring and a row in docs/monitoring.md.
+var AlertKinds = []AlertKind{
+	AlertForeignProcess, AlertCardFault, AlertDiscovery, AlertGPUMemory, AlertIdleGPU, AlertNotReleased, AlertLongWait, AlertStorage,
+	AlertConfig, AlertWebhook, AlertFragmentation, AlertFairness, AlertCheckpoint, AlertEvictionStorm, AlertHeadroom,
+}
 
 // Alert is something that is wrong now. One about a job is shown only to those who may see the job.
 type Alert struct {

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/report"
+	"allot.dev/allot/internal/sim"
+	"allot.dev/allot/internal/wire"
+)
+
+const formatCSV format = "csv"
+
+// grouping is the value of --by.
+type grouping string
+
+const (
+	byQueue    grouping = "queue"
+	byUser     grouping = "user"
+	byPriority grouping = "priority"
+)
+
+// choiceValue is a flag that takes one of some words.
+func choiceValue[T ~string](kind string, into *T, choices ...string) parsedValue {
+	return parsedValue{kind, func(text string) error {
+		if *into = T(text); !slices.Contains(choices, text) {
+			return fmt.Errorf("write %s or %s", strings.Join(choices[:len(choices)-1], ", "), choices[len(choices)-1])
+		}
+		return nil
+	}}
+}
+
+func timeValue(seconds *int64) parsedValue {
+	return parsedValue{"time", func(text string) error {
+		t, err := parseSince(text)
+		*seconds = max(t.Unix(), 1) // Zero would ask for the default.
+		return err
+	}}
+}
+
+func newUsageCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "usage",
+		Short: "Show GPU-hours, waits and fairness over a period",
+		Long: `Show who had the GPUs, who waited and what was wasted. docs/figures.md defines each figure.
+Everyone sees the totals of every queue, and the users whose jobs they may see.`,
+		Example: `  allot usage
+  allot usage --since 2026-01-01 --until 2026-02-01 --by user -o csv
+  allot usage --scenario examples/borrow-and-reclaim.yaml`,
+		GroupID: groupCluster,
+		Args:    cobra.NoArgs,
+	}
+	var query wire.UsageQuery
+	by, output, flags := byQueue, formatTable, cmd.Flags()
+	flags.Var(timeValue(&query.Since), "since", "from this long ago, such as 30d, or from a date such as 2026-01-31 (default a week)")
+	flags.Var(timeValue(&query.Until), "until", "up to this long ago, or to the beginning of a date (default now)")
+	queueFlag(cmd, &query.Queue, "only this queue and those beneath it")
+	flags.Var(choiceValue("rows", &by, "queue", "user", "priority"), "by", "a row for each queue, user or priority (default queue)")
+	flags.VarP(choiceValue("format", &output, "table", "json", "csv"), "output", "o", "table, json or csv (default table)")
+	bom := flags.Bool("bom", false, "begin CSV with a byte-order mark, which Excel needs to read names that are not ASCII")
+	scenario := flags.String("scenario", "", "measure a simulation of `FILE` in place of the server")
+	jobLists := flags.StringArray("jobs", nil, "add the jobs of a `CSV` file to the scenario; may be repeated")
+	completeFlag(cmd, "by", "queue", "user", "priority")
+	completeFlag(cmd, "output", "table", "json", "csv")
+	for _, other := range []string{"since", "until", "queue"} {
+		cmd.MarkFlagsMutuallyExclusive("scenario", other)
+	}
+	return remote(cmd, func(s *session, _ []string) (err error) {
+		var usage *report.Usage
+		switch {
+		case *scenario != "":
+			usage, err = simulatedUsage(cmd, *scenario, *jobLists)
+		case len(*jobLists) > 0:
+			err = badInput(errors.New("--jobs needs --scenario"))
+		default:
+			usage, err = s.Figures(s.ctx, query)
+		}
+		switch {
+		case err != nil:
+			return err
+		case output == formatJSON:
+			return printJSON(s.out, usage)
+		case output == formatCSV:
+			return writeUsageCSV(s.out, usage, by, *bom)
+		case *scenario != "":
+			fmt.Fprintf(s.out, "The %s of the scenario.\n\n", between(usage.From, usage.To))
+		case usage.From == usage.To:
+			s.say("the server has no figures for that period")
+			return nil
+		default:
+			fmt.Fprintf(s.out, "From %s to %s (%s).\n\n", clock(usage.From), clock(usage.To), between(usage.From, usage.To))
+		}
+		return printUsage(s.out, usage, by)
+	})
+}
+
+func simulatedUsage(cmd *cobra.Command, path string, jobLists []string) (*report.Usage, error) {
+	file, err := config.Load(path, jobLists...)
+	if err != nil {
+		return nil, reportFaults(cmd, err)
+	}
+	if len(file.Nodes) == 0 {
+		return nil, badInput(fmt.Errorf("%s declares no nodes, so nothing could run; add some, like nodes: [{name: n, count: 4, gpu: 8}]", path))
+	}
+	result, err := withProgress(cmd, "simulating", sim.Run, file, sim.Options{Usage: true})
+	if err != nil {
+		return nil, reportFaults(cmd, err)
+	}
+	printFaults(cmd.ErrOrStderr(), "note: ", result.Notes)
+	return result.Usage, nil
+}
+
+// waitsByPriority visits the waits of each priority in each leaf.
+func waitsByPriority(usage *report.Usage, visit func(model.QueuePath, report.PriorityWaits)) {
+	for i := range usage.Queues {
+		if row := &usage.Queues[i]; row.Leaf {
+			for _, waits := range row.WaitByPriority {
+				visit(row.Queue, waits)
+			}
+		}
+	}
+}
