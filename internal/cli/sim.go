@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -15,11 +16,14 @@ import (
 
 	"allot.dev/allot/internal/config"
 	"allot.dev/allot/internal/sim"
+	"allot.dev/allot/internal/web"
 )
 
 type simFlags struct {
 	jobLists []string
 	events   string
+	html     string
+	compare  []string
 	baseline string
 	chaos    float64
 	seed     uint64
@@ -28,7 +32,8 @@ type simFlags struct {
 // simOutput is what `allot sim -o json` prints.
 type simOutput struct {
 	*sim.Result
-	Baseline *sim.Result `json:"baseline,omitempty"`
+	Baseline *sim.Result   `json:"baseline,omitempty"`
+	Compared []comparedRun `json:"compared,omitempty"`
 }
 
 func newSimCommand() *cobra.Command {
@@ -42,6 +47,7 @@ A job's wait is its end, less its submission, less its runtime, so time lost to 
 The exit code is 1 if an expectation is not met, and 2 for bad input.`,
 		Example: `  allot sim examples/borrow-and-reclaim.yaml
   allot sim cluster.yaml --jobs last-month.csv --baseline static
+  allot sim today.yaml --jobs last-month.csv --compare proposal.yaml --html report.html
   allot sim scenario.yaml --events events.jsonl -o json`,
 		GroupID: groupOffline,
 		Args:    cobra.ExactArgs(1),
@@ -49,6 +55,8 @@ The exit code is 1 if an expectation is not met, and 2 for bad input.`,
 	output := outputFlag(cmd)
 	cmd.Flags().StringArrayVar(&flags.jobLists, "jobs", nil, "add the jobs of a `CSV` file whose columns are job fields; may be repeated")
 	cmd.Flags().StringVar(&flags.events, "events", "", "write every event to `FILE` as JSON lines; - is stdout, in place of the figures")
+	cmd.Flags().StringVar(&flags.html, "html", "", "write a page with charts and a replay to `FILE`")
+	cmd.Flags().StringArrayVar(&flags.compare, "compare", nil, "also play the same jobs under the configuration in `FILE`; may be repeated")
 	cmd.Flags().StringVar(&flags.baseline, "baseline", "", "`static` adds the figures of each queue alone on its guarantee, in strict FIFO")
 	cmd.Flags().Float64Var(&flags.chaos, "chaos", 0, "the `chance`, up to 0.5, that an action is refused or lost, a victim is deaf or the engine restarts")
 	cmd.Flags().Uint64Var(&flags.seed, "seed", 1, "the `number` from which --chaos draws")
@@ -74,21 +82,47 @@ func runSim(cmd *cobra.Command, path string, flags simFlags, output format) erro
 	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
 	printFaults(stderr, "warning: ", file.Warnings)
 
+	variants := make([]*config.File, len(flags.compare))
+	for i, other := range flags.compare {
+		if variants[i], err = config.Load(other); err != nil {
+			return reportFaults(cmd, err)
+		}
+		variants[i] = sim.Variant(file, variants[i])
+		printFaults(stderr, "warning: ", variants[i].Warnings)
+	}
+	inputs, names := slices.Concat(flags.jobLists, flags.compare, []string{path}), runNames(append([]string{path}, flags.compare...))
+	page, err := newSimPage(flags.html, path, append(inputs, flags.events))
+	if err != nil {
+		return badInput(fmt.Errorf("--html: %w", err))
+	}
+
 	var out simOutput
-	if out.Result, err = simulate(cmd, file, flags, append(flags.jobLists, path)); err != nil {
+	play := func(options sim.Options) (*sim.Result, error) { return page.play(cmd, names[0], file, options) }
+	if out.Result, err = simulate(cmd, play, flags, inputs); err != nil {
 		return reportFaults(cmd, err)
+	}
+	for i, variant := range variants {
+		result, err := page.play(cmd, names[i+1], variant, flags.options())
+		if err != nil {
+			return reportFaults(cmd, err)
+		}
+		out.Compared = append(out.Compared, comparedRun{flags.compare[i], result})
 	}
 	if flags.baseline != "" {
 		if out.Baseline, err = withProgress(cmd, "baseline", sim.RunStatic, file, sim.Options{}); err != nil {
 			return err
 		}
+		page.add(web.Run{Name: "static baseline", Result: out.Baseline})
+	}
+	if err := page.write(); err != nil {
+		return fmt.Errorf("--html: %w", err)
 	}
 	switch {
 	case flags.events == "-":
 	case output == formatJSON:
 		err = printJSON(stdout, out)
 	default:
-		err = printSim(stdout, file, out)
+		err = printSim(stdout, path, file, out)
 	}
 	if err != nil || len(out.Unmet) == 0 {
 		return err
@@ -97,11 +131,15 @@ func runSim(cmd *cobra.Command, path string, flags simFlags, output format) erro
 	return exitWith(exitFailed)
 }
 
-// simulate runs the scenario, and writes its events where the flags say.
-func simulate(cmd *cobra.Command, file *config.File, flags simFlags, inputs []string) (result *sim.Result, err error) {
-	options := sim.Options{Chaos: sim.Chaos{Seed: flags.seed, Refused: flags.chaos, Lost: flags.chaos, Deaf: flags.chaos, Restarts: flags.chaos}}
+func (f simFlags) options() sim.Options {
+	return sim.Options{Chaos: sim.Chaos{Seed: f.seed, Refused: f.chaos, Lost: f.chaos, Deaf: f.chaos, Restarts: f.chaos}}
+}
+
+// simulate plays the scenario, and writes its events where the flags say.
+func simulate(cmd *cobra.Command, play func(sim.Options) (*sim.Result, error), flags simFlags, inputs []string) (result *sim.Result, err error) {
+	options := flags.options()
 	if flags.events == "" {
-		return withProgress(cmd, "simulating", sim.Run, file, options)
+		return play(options)
 	}
 	destination := cmd.OutOrStdout()
 	if flags.events != "-" {
@@ -114,7 +152,7 @@ func simulate(cmd *cobra.Command, file *config.File, flags simFlags, inputs []st
 	}
 	buffer := bufio.NewWriterSize(destination, 1<<16)
 	options.OnEvent = sim.EventLines(buffer)
-	result, err = withProgress(cmd, "simulating", sim.Run, file, options)
+	result, err = play(options)
 	return result, cmp.Or(err, buffer.Flush())
 }
 

@@ -12,8 +12,13 @@ import (
 	"allot.dev/allot/internal/sim"
 )
 
-func printSim(w io.Writer, file *config.File, out simOutput) error {
-	if err := printSimResult(w, out.Result); err != nil {
+func printSim(w io.Writer, path string, file *config.File, out simOutput) (err error) {
+	if len(out.Compared) > 0 {
+		err = printComparison(w, append([]comparedRun{{path, out.Result}}, out.Compared...))
+	} else {
+		err = printSimResult(w, out.Result)
+	}
+	if err != nil {
 		return err
 	}
 	if out.Baseline != nil {
@@ -28,23 +33,27 @@ func printSim(w io.Writer, file *config.File, out simOutput) error {
 	return nil
 }
 
-func printSimResult(w io.Writer, result *sim.Result) error {
-	t := newTable("QUEUE", ">JOBS", ">MEAN WAIT", ">P50", ">P95", ">ALLOCATION", ">EVICTIONS", ">GPU-HOURS LOST")
-	row := func(name string, f *report.Figures) {
-		wait := func(s report.Seconds) string {
-			switch {
-			case f.Jobs == f.Rejected:
-				return ""
-			case s.Duration() == model.Forever:
-				return "endless"
-			case f.Wait.AtLeast:
-				return ">=" + s.Duration().Rough()
-			}
-			return s.Duration().Rough()
+var simHeadings = []string{">JOBS", ">MEAN WAIT", ">P50", ">P95", ">ALLOCATION", ">EVICTIONS", ">GPU-HOURS LOST"}
+
+func simCells(f *report.Figures) []string {
+	wait := func(s report.Seconds) string {
+		switch {
+		case f.Jobs == f.Rejected:
+			return ""
+		case s.Duration() == model.Forever:
+			return "endless"
+		case f.Wait.AtLeast:
+			return ">=" + s.Duration().Rough()
 		}
-		t.add(name, strconv.Itoa(f.Jobs), wait(f.Wait.Mean), wait(f.Wait.P50), wait(f.Wait.P95),
-			fmt.Sprintf("%.1f%%", 100*f.Allocation), strconv.Itoa(f.Evictions), fmt.Sprintf("%.2f", f.Lost.Hours()))
+		return s.Duration().Rough()
 	}
+	return []string{strconv.Itoa(f.Jobs), wait(f.Wait.Mean), wait(f.Wait.P50), wait(f.Wait.P95),
+		fmt.Sprintf("%.1f%%", 100*f.Allocation), strconv.Itoa(f.Evictions), fmt.Sprintf("%.2f", f.Lost.Hours())}
+}
+
+func printSimResult(w io.Writer, result *sim.Result) error {
+	t := newTable(append([]string{"QUEUE"}, simHeadings...)...)
+	row := func(name string, f *report.Figures) { t.add(append([]string{name}, simCells(f)...)...) }
 	for i := range result.Queues {
 		row(string(result.Queues[i].Queue), &result.Queues[i].Figures)
 	}

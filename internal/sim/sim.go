@@ -21,6 +21,8 @@ import (
 type Options struct {
 	// OnEvent gets each event in order. An error ends the run.
 	OnEvent func(*model.Event) error
+	// OnRest may read the engine, which stays as it is from one time until another. The last call has model.Never.
+	OnRest func(from, until model.Time, e *engine.Engine)
 	// OnProgress is told now and then how many of all jobs have ended.
 	OnProgress func(ended, all int)
 	Chaos      Chaos
@@ -151,6 +153,13 @@ func (w *world) run(ctx context.Context) (err error) {
 		last := w.now
 		if w.moveOn(); w.recorder != nil {
 			w.measureSince(last)
+		}
+		if w.options.OnRest != nil {
+			until := w.now
+			if w.ending != "" {
+				until = model.Never
+			}
+			w.options.OnRest(last, until, w.engine)
 		}
 	}
 	for _, e := range w.file.Expect {

@@ -1,0 +1,80 @@
+// A map of nodes and their cards, coloured by tenant.
+import { amount, number, quantity, resourceName } from "./format.js";
+import { Paged } from "./paged.js";
+import { el, h } from "./view.js";
+import { empty, extent, key, meter, name, swatch } from "./widgets.js";
+/** @import { Palette } from "./palette.js" */
+/** @import { Card, Holder, NodeStatus } from "./types.js" */
+/** @import { Child } from "./view.js" */
+
+/** Up to this many nodes there is room to name their jobs; above the second, only for their cards. */
+const ROOMY = 8;
+const DENSE = 42;
+const MOST_NAMED = 8;
+
+/** @param {Holder} holder */
+export function patternOf({ reserved, state }) {
+  return reserved ? "held" : state === "Preempting" ? "leaving" : state === "Borrowed" ? "striped" : "solid";
+}
+
+/** A job that the reader may not see has only its queue. @param {Holder} holder */
+export const holderName = (holder) => holder.occupant ?? holder.name ?? `a job of ${holder.queue}`;
+
+/** @param {Holder} holder */
+function describe(holder) {
+  const about = [holder.job && holder.queue, holder.user, holder.placement.mig?.profile, holder.reserved ? "reserved" : holder.state].filter(Boolean);
+  return holderName(holder) + (about.length ? ` (${about.join(", ")})` : "");
+}
+
+/** @param {NodeStatus} status @param {number} index */
+export const holdersOf = (status, index) => (status.holders ?? []).filter((holder) => holder.placement.gpus?.includes(index));
+
+/** @param {Card} card @param {number} index @param {Holder[]} holders @param {Palette} palette */
+function gpu(card, index, holders, palette) {
+  const reservation = holders.find((holder) => holder.reserved);
+  const title = [[`GPU ${index}`, card.model, card.out].filter(Boolean).join(", "), ...(holders.length ? holders.map(describe) : [card.out ? "" : "free"])];
+  return el("div.gpu", { class: reservation ? "held" : card.out ? "out" : "free", style: { "--color": palette.of(reservation?.queue) }, title: title.join("\n") },
+    holders.filter((holder) => !holder.reserved).map((holder) => {
+      const height = extent(amount(holder.placement.resources, "gpu") || 1);
+      return el("i", { class: patternOf(holder), style: { height, "--color": palette.of(holder.queue) } });
+    }));
+}
+
+/** @param {Holder[]} holders @param {Palette} palette */
+function jobsOn(holders, palette) {
+  const jobs = [...new Map(holders.map((holder) => [holder.job ?? holderName(holder), holder])).values()];
+  /** @type {[Child, Child][]} */
+  const entries = jobs.slice(0, MOST_NAMED).map((holder) => [swatch(palette.of(holder.queue), patternOf(holder)), name(holderName(holder))]);
+  return jobs.length > 0 && key(jobs.length > MOST_NAMED ? [...entries, [null, `and ${jobs.length - MOST_NAMED} more`]] : entries);
+}
+
+/** @param {NodeStatus} status @param {Palette} palette @param {string} size @param {((name: string) => string)} [link] */
+function tile(status, palette, size, link) {
+  const { node, used, allocatable } = status;
+  const condition = node.down ? "down" : node.cordoned ? "drained" : "";
+  const counted = ["cpu", "memory"].filter((resource) => amount(allocatable, resource) > 0);
+  const summary = node.cards && `${size === "dense" || !node.cards[0].model ? "" : `${node.cards[0].model} · `}${number(amount(used, "gpu"))}/${node.cards.length}`;
+  return el(link ? "a.node" : "div.node", { key: node.name, href: link?.(node.name), class: node.down ? "bad" : condition && "warn" },
+    el("header", name(node.name), el("span.name", condition || summary)),
+    node.cards && el("div.gpus", node.cards.map((card, i) => gpu(node.down ? { ...card, out: "down" } : card, i, holdersOf(status, i), palette))),
+    counted.length > 0 && (size !== "dense" || !node.cards) && el("div.meters",
+      { title: counted.map((r) => `${resourceName(r)}: ${quantity(r, amount(used, r))} of ${quantity(r, amount(allocatable, r))}`).join("\n") },
+      counted.map((resource) => [resource === "cpu" ? "CPU" : "Mem", meter(amount(used, resource) / amount(allocatable, resource))])),
+    size === "roomy" && jobsOn(status.holders ?? [], palette));
+}
+
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+
+/** @param {{nodes: NodeStatus[], palette: Palette, most: number, link?: (name: string) => string}} props */
+export function NodeMap({ nodes, palette, most, link }) {
+  if (nodes.length === 0) return empty("No nodes.");
+  const size = nodes.length <= ROOMY ? "roomy" : nodes.length > DENSE ? "dense" : "";
+  const sorted = nodes.toSorted((a, b) => byName(a.node.name, b.node.name));
+  /** @param {number} from @param {number} to */
+  const draw = (from, to) => el("div.map", { class: size }, sorted.slice(from, to).map((status) => tile(status, palette, size, link)));
+  /** @type {[Child, Child][]} */
+  const tenants = palette.tenants.slice(0, 20).map((path) => [swatch(palette.of(path)), name(path)]);
+  /** @type {[Child, Child][]} */
+  const patterns = [["striped", "borrowed"], ["leaving", "stopping"], ["held", "reserved"], ["out", "out of service"]].map(([pattern, text]) => [swatch(undefined, pattern), text]);
+  return [h(Paged, { total: nodes.length, size: most, draw }), key([...tenants, ...patterns])];
+}

@@ -1,0 +1,121 @@
+// The charts of a series: use, waits, fairness and alerts over time.
+import { Chart } from "./chart.js";
+import { sum } from "./cluster.js";
+import { capital, duration, percent, words } from "./format.js";
+import { OTHER, colorAt } from "./palette.js";
+import { h } from "./view.js";
+import { card, empty } from "./widgets.js";
+/** @import { ChartProps, Line } from "./chart.js" */
+/** @import { Clock } from "./format.js" */
+/** @import { Palette } from "./palette.js" */
+/** @import { Column, LineName, Series } from "./types.js" */
+
+const MOST_LINES = 10;
+
+/** Keeps the lines that reach highest. A stack gets one more, for all the rest. @param {Line[]} lines @param {boolean} stacked */
+export function fewer(lines, stacked) {
+  if (lines.length <= MOST_LINES) return lines;
+  const peaks = new Map(lines.map((line) => [line, line.values.reduce((most, value) => Math.max(most ?? 0, value ?? 0), 0) ?? 0]));
+  const rest = lines.toSorted((a, b) => (peaks.get(b) ?? 0) - (peaks.get(a) ?? 0)).slice(MOST_LINES - 1);
+  const kept = lines.filter((line) => !rest.includes(line));
+  const values = lines[0].values.map((_, i) => sum(rest, (line) => line.values[i] ?? 0));
+  return stacked ? [...kept, { label: `${rest.length} others`, color: OTHER, values }] : kept;
+}
+
+/** Each method returns a card with one chart. */
+export class Trends {
+  /** Leaves out a chart that has nothing to show, in place of saying so. */
+  hidesEmpty = false;
+
+  /** @param {Series} series @param {Palette} palette @param {Clock} clock */
+  constructor(series, palette, clock) {
+    this.series = series;
+    this.palette = palette;
+    this.clock = clock;
+    const tenants = series.queues.filter((q) => palette.colors.has(q.queue));
+    // Beneath one tenant there are only leaves to tell apart.
+    this.tenants = tenants.length > 0 ? tenants : series.queues.filter((q) => q.leaf);
+  }
+
+  /** @param {LineName} column @param {boolean} [stacked] @returns {Line[]} */
+  byTenant(column, stacked = false) {
+    return fewer(this.tenants.map((q) => ({ label: q.queue, color: this.palette.of(q.queue), values: q[column] })), stacked);
+  }
+
+  /**
+   * @param {string} title @param {string} about @param {Line[]} lines
+   * @param {Partial<ChartProps> & {nothing?: string}} options nothing stands in for a chart in which no value is above zero.
+   */
+  card(title, about, lines, { nothing, ...options }) {
+    if (nothing && !lines.some((line) => line.values.some(Boolean))) return this.hidesEmpty ? null : card({ title, about }, empty(nothing));
+    // A value belongs to the step that ends at its time, so it is drawn from the time before.
+    const times = [this.series.from, ...this.series.t];
+    const steps = lines.map((line) => ({ ...line, values: [...line.values, line.values.at(-1) ?? null] }));
+    return card({ title, about }, h(Chart, { label: title, times, lines: steps, clock: this.clock, stepped: true, ...options }));
+  }
+
+  /** @param {string} [title] @param {Partial<ChartProps>} [options] */
+  allocation(title = "GPUs held", options = {}) {
+    const capacity = { label: "in service", color: "var(--muted)", values: this.series.capacity, guide: true };
+    return this.card(title, "", [...this.byTenant("allocated", true), capacity], { stacked: true, ...options });
+  }
+
+  /** For a series of one queue. */
+  entitlement() {
+    const { allocated, entitled, guarantee, used } = this.series;
+    return this.card("GPUs held", "against what it was due", [
+      { label: "held", color: this.palette.of(this.series.queues[0]?.queue), values: allocated },
+      ...(used.some((value) => value !== null) ? [{ label: "really used", color: "var(--good)", values: used }] : []),
+      { label: "entitled to", color: "var(--loan)", values: entitled, guide: true },
+      { label: "guarantee", color: "var(--text)", values: guarantee, guide: true },
+    ], { stacked: false });
+  }
+
+  borrowing() {
+    return this.card("GPUs borrowed", "beyond guarantees", this.byTenant("borrowed", true), { stacked: true, nothing: "Nothing was borrowed." });
+  }
+
+  backlog() {
+    return this.card("Jobs waiting", "", this.byTenant("waiting", true), { stacked: true, nothing: "No job waited." });
+  }
+
+  oldestWait() {
+    return this.card("Longest wait", "of the jobs in line", this.byTenant("oldestWait"), { scale: "seconds", format: duration, least: 10, nothing: "No job waited." });
+  }
+
+  waits() {
+    return this.card("Time in line", "of the jobs that started", [
+      { label: "p50", color: "var(--accent)", values: this.series.waitP50 },
+      { label: "p95", color: "var(--warn)", values: this.series.waitP95 },
+    ], { scale: "seconds", format: duration, least: 10, nothing: "No job started after a wait." });
+  }
+
+  fairness() {
+    return this.card("Fairness ratio", "GPU time received over entitled; 0.8 to 1.2 is shaded", this.byTenant("fairnessRatio"),
+      { scale: "ratio", least: 1.5, band: [0.8, 1.2], nothing: "No queue asked for GPUs." });
+  }
+
+  waste() {
+    const { stranded, allocated, used } = this.series;
+    /** @type {Column} */
+    const idle = used.map((value, i) => (value === null ? null : Math.max((allocated[i] ?? 0) - value, 0)));
+    return this.card("GPUs wasted", "", [
+      { label: "free, but no waiting job fits", color: "var(--warn)", values: stranded },
+      ...(idle.some(Boolean) ? [{ label: "held, but idle", color: "var(--loan)", values: idle }] : []),
+    ], { nothing: "No GPU was free while a job that could not use it waited." });
+  }
+
+  fragmentation() {
+    return this.card("Fragmentation gap", "while jobs waited", [{ label: "gap", color: "var(--warn)", values: this.series.fragmentationGap }],
+      { scale: "ratio", format: percent, least: 0.2, nothing: "There was no gap while jobs waited." });
+  }
+
+  evictions() {
+    return this.card("Evictions", "by the victim's queue", this.byTenant("evictions", true), { stacked: true, least: 2, nothing: "Nothing was evicted." });
+  }
+
+  alerts() {
+    const lines = Object.entries(this.series.alerts).map(([kind, values], i) => ({ label: capital(words(kind)), color: colorAt(i + 1), values }));
+    return this.card("Alerts over time", "raised at once, by kind", lines, { stacked: true, least: 2, nothing: "No alert was raised in this period." });
+  }
+}

@@ -1,0 +1,47 @@
+// The figures of a period, in tiles and tables.
+import { duration, number, percent } from "./format.js";
+import { Paged } from "./paged.js";
+import { treeLabel } from "./queue-tree.js";
+import { h } from "./view.js";
+import { badge, name, table } from "./widgets.js";
+/** @import { Palette } from "./palette.js" */
+/** @import { Usage, UsageRow } from "./types.js" */
+/** @import { Column } from "./widgets.js" */
+
+const ROWS = 50;
+
+/** @param {number | null | undefined} ratio */
+export const fairness = (ratio) => ratio != null && (Math.abs(ratio - 1) > 0.2 ? badge(ratio.toFixed(2), "warn") : ratio.toFixed(2));
+
+/** @param {Usage} usage */
+export const fairnessTile = ({ cluster }) => ({
+  label: "Fairness", value: cluster.jain?.toFixed(2) ?? number(null), note: "Jain's index; 1 is even",
+});
+
+/** @type {Column<UsageRow>[]} */
+const COLUMNS = [
+  { title: "Jobs", about: "Submitted in the period.", kind: "number", cell: (r) => number(r.submitted) },
+  { title: "GPU-hours", kind: "number", cell: (r) => number(r.allocatedGpuHours) },
+  { title: "Borrowed", about: "GPU-hours beyond the guarantee.", kind: "number", cell: (r) => number(r.borrowedGpuHours) },
+  { title: "Really used", about: "GPU-hours in which the cards were busy.", kind: "number", cell: (r) => r.usedGpuHours !== null && number(r.usedGpuHours) },
+  { title: "Lost", about: "GPU-hours lost to evictions.", kind: "number", cell: (r) => number(r.lostGpuHours) },
+  { title: "Allocation", kind: "number", cell: (r) => percent(r.allocation) },
+  { title: "p90 GPUs", about: "It held no more for 90% of the time: a guide to its guarantee.", kind: "number", cell: (r) => number(r.p90Gpus) },
+  { title: "Wait p50", kind: "number", cell: (r) => r.wait.count > 0 && duration(r.wait.p50) },
+  { title: "Wait p95", kind: "number", cell: (r) => r.wait.count > 0 && duration(r.wait.p95) },
+  { title: "Evictions", kind: "number", cell: (r) => number(r.evictions) },
+];
+
+/** @param {Column<UsageRow>[]} columns @param {UsageRow[]} rows */
+const paged = (columns, rows) => h(Paged, { total: rows.length, size: ROWS, draw: (from, to) => table(columns, rows.slice(from, to)) });
+
+/** @param {Usage} usage @param {Palette} palette @param {(path: string) => string} link */
+export const usageByQueue = (usage, palette, link) => paged([
+  { title: "Queue", cell: (r) => treeLabel(r.queue ?? "", palette, link) },
+  ...COLUMNS,
+  { title: "Starved for", about: "The longest starvation.", kind: "number", cell: (r) => r.longestStarvation > 0 && duration(r.longestStarvation) },
+  { title: "Fairness", about: "GPU time received over GPU time entitled.", kind: "number", cell: (r) => fairness(r.fairnessRatio) },
+], usage.queues);
+
+/** @param {Usage} usage */
+export const usageByUser = (usage) => paged([{ title: "User", cell: (r) => name(r.user ?? "") }, ...COLUMNS], usage.users);
