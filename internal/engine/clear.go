@@ -104,27 +104,31 @@ func (s *search) nodesWithVictims() iter.Seq[*placement.Node] {
 			h := s.host(n)
 			fresh := h.seen != mark
 			h.seen = mark
-			return !fresh || yield(n)
+			return !fresh || !s.suits(n) || yield(n)
 		}
 		taker := s.bid.job
-		var lists [2][]*job
+		var lists [3][]*job
 		if s.owed > 0 || s.fair > 0 {
 			lists[0] = s.borrowers
 		}
 		lists[1] = taker.leaf.runningBelow(taker.priority())
 		if s.hopeful {
-			slices.Reverse(lists[:])
+			slices.Reverse(lists[:2])
+		}
+		if s.move {
+			lists[2] = s.movable
 		}
 		for _, jobs := range lists {
 			for _, j := range jobs {
-				if s.steps++; s.reachable(j) && slices.ContainsFunc(j.workers, func(w *worker) bool { return !visit(w.alloc.Node) }) {
+				if s.steps++; slices.ContainsFunc(j.workers, func(w *worker) bool { return s.suits(w.alloc.Node) }) && s.reachable(j) && slices.ContainsFunc(j.workers, func(w *worker) bool { return !visit(w.alloc.Node) }) {
 					return
 				}
 			}
 		}
+		// Stand-ins are a courtesy that no promise rests on, so a large cluster is only sampled for them.
 		var rest []*placement.Node
-		if s.swap || s.move {
-			rest = s.cluster.Nodes()
+		if s.swap && max(s.owed, s.fair) > 0 {
+			rest = s.sample(s.bid, 8*s.bid.workers()+smallCluster/2)
 		} else if taker.reservation != nil {
 			rest = nodesOf(taker.reservation.holds)
 		}
@@ -135,6 +139,8 @@ func (s *search) nodesWithVictims() iter.Seq[*placement.Node] {
 		}
 	}
 }
+
+func (s *search) suits(n *placement.Node) bool { return s.anyRoom(&s.bid.ask, []*placement.Node{n}, 0) }
 
 // runningBelow returns the running jobs of a leaf with less than a priority.
 func (q *queue) runningBelow(priority model.Priority) []*job {

@@ -78,16 +78,15 @@ type Engine struct {
 	needsNoQueue bool
 	shortfall    string // the last warning about shrunken guarantees
 
-	jobs       map[model.JobID]*job
-	bySeq      map[uint64]*job
-	arrays     map[model.JobID]*account
-	borrowers  []*job // in the order of compareExposure
-	impossible []*job
-	barred     []*job
-	overdue    []*job // with a worker that will not exit
-	concluded  []*job // ended, with dependents that have yet to hear of it
-	movable    int
-	evicting   int
+	jobs               map[model.JobID]*job
+	bySeq              map[uint64]*job
+	arrays             map[model.JobID]*account
+	borrowers, movable []*job // in the order of compareExposure
+	impossible         []*job
+	barred             []*job
+	overdue            []*job // with a worker that will not exit
+	concluded          []*job // ended, with dependents that have yet to hear of it
+	evicting           int
 
 	claims, reservations []*reservation // firm and soft, oldest first
 

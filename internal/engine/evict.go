@@ -89,7 +89,7 @@ func (e *Engine) planEviction(b *bid, rules searchRules) *eviction {
 	}
 	crosses, outranksOwn := b.owed > 0 || fair > 0, j.leaf.runsBelow(j.priority())
 	entitled := crosses || outranksOwn || rules.followsUp || (j.reservation != nil && !j.reservation.Firm)
-	mayMove := e.movable > 0 && !j.filed.barred && len(j.workers) == 0
+	mayMove := len(e.movable) > 0 && !j.filed.barred && len(j.workers) == 0
 	b.lack = lack{crosses: crosses, anything: mayMove || j.leaf.Rebalances || len(e.disruption) > 0}
 	if !entitled && !mayMove {
 		return nil

@@ -185,14 +185,12 @@ func (e *Engine) tally(j *job, sign int) {
 	}
 	list(&j.leaf.running, f.runs, compareExposure)
 	list(&e.borrowers, f.borrowing, compareExposure)
+	list(&e.movable, f.preemptible && j.Spec.Movable, compareExposure)
 	list(&e.overdue, f.overdue, bySeq)
 	list(&e.barred, f.barred, bySeq)
 	list(&e.impossible, f.impossible, bySeq)
 	if f.evicting {
 		e.evicting += sign
-	}
-	if f.preemptible && j.Spec.Movable {
-		e.movable += sign
 	}
 }
 

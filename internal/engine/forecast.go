@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"allot.dev/allot/internal/model"
@@ -64,21 +65,14 @@ func (e *Engine) departures(list []departure, b *bid, n *placement.Node) []depar
 
 // soonestRoom places a bid where it looks to fit first, apart from other reservations if it can be.
 func (e *Engine) soonestRoom(b *bid) []hold {
-	all := e.cluster.Nodes()
-	// A large cluster is sampled, from a place that moves on with every start.
-	first, enough := 0, []int{len(all)}
-	if len(all) > smallCluster {
-		first, enough = int(e.tick*7919%uint64(len(all))), []int{nodesWorthComparing + 8*b.workers(), len(all)}
+	sizes := []int{math.MaxInt}
+	if len(e.cluster.Nodes()) > smallCluster {
+		sizes = []int{nodesWorthComparing + 8*b.workers(), math.MaxInt}
 	}
-	var departures []departure
-	seen, suitable := 0, 0
-	for _, size := range enough {
-		for ; seen < len(all) && suitable < size; seen++ {
-			if i := (first + seen) % len(all); e.anyRoom(&b.ask, all[i:i+1], 0) {
-				e.steps++
-				suitable++
-				departures = e.departures(departures, b, all[i])
-			}
+	for _, size := range sizes {
+		var departures []departure
+		for _, n := range e.sample(b, size) {
+			departures = e.departures(departures, b, n)
 		}
 		slices.SortStableFunc(departures, func(a, b departure) int { return cmp.Compare(a.at, b.at) })
 		for _, view := range [...]placement.Books{planned | soft, placement.Staying} {
@@ -88,6 +82,24 @@ func (e *Engine) soonestRoom(b *bid) []hold {
 		}
 	}
 	return nil
+}
+
+// sample returns the nodes whose hardware suits a bid. Of a large cluster it returns only so many,
+// from a place that moves on with every start.
+func (e *Engine) sample(b *bid, size int) (nodes []*placement.Node) {
+	all, first := e.cluster.Nodes(), 0
+	if len(all) > smallCluster {
+		first = int(e.tick * 7919 % uint64(len(all)))
+	} else {
+		size = len(all)
+	}
+	for seen := 0; seen < len(all) && len(nodes) < size; seen++ {
+		if i := (first + seen) % len(all); e.anyRoom(&b.ask, all[i:i+1], 0) {
+			nodes = append(nodes, all[i])
+		}
+	}
+	e.steps += len(nodes)
+	return nodes
 }
 
 // placeAfter places a request once as few of the departures as it takes have happened.

@@ -224,7 +224,7 @@ func rankUsers(leaf *queue) {
 // ahead of a job with a reservation. Such a class may have a way to room that others of its kind lack.
 func (e *Engine) specialAbove(leaf *queue) (evicts, passes int64) {
 	evicts, passes = math.MaxInt64, math.MaxInt64
-	if leaf.Rebalances || e.movable > 0 {
+	if leaf.Rebalances || len(e.movable) > 0 {
 		evicts = math.MinInt64
 	} else if len(leaf.running) > 0 {
 		evicts = int64(leaf.running[0].priority())

@@ -114,6 +114,15 @@ func (j *job) exposed() bool {
 	return !j.pinned() && slices.ContainsFunc(j.shares, func(s *quota.Share) bool { return s.Cover < j.leaf.Safe })
 }
 
+// exposedTo reports whether a job of another leaf, within a guarantee of that depth, could take some of the job's room.
+func (j *job) exposedTo(leaf *queue, depth int) bool {
+	if !j.filed.borrowing || depth == 0 || leaf == j.leaf {
+		return false
+	}
+	meet := quota.Meet(leaf.Queue, j.leaf.Queue).Depth
+	return depth > meet && slices.ContainsFunc(j.shares, func(s *quota.Share) bool { return s.Cover <= meet })
+}
+
 // cover returns the deepest cover of any part of the job.
 func (j *job) cover() int {
 	if len(j.shares) == 0 {

@@ -209,7 +209,7 @@ func (e *Engine) stiffen(b *bid, sign int) {
 // inTheWay reports whether hiding a reservation could make a difference to a bid.
 func (e *Engine) inTheWay(r *reservation, b *bid, evicting bool) bool {
 	j := b.job
-	if r.job == j || len(j.leaf.capped) > 0 || (evicting && b.lack.crosses) || (evicting && e.movable > 0) {
+	if r.job == j || len(j.leaf.capped) > 0 || (evicting && b.lack.crosses) || (evicting && len(e.movable) > 0) {
 		return true
 	}
 	return slices.ContainsFunc(r.holds, func(h hold) bool {

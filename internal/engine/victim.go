@@ -123,7 +123,8 @@ func (s *search) mayTake(j *job) bool {
 	case j.leaf == taker.leaf:
 		return j.priority() < taker.priority()
 	}
-	return (s.owed > 0 || s.fair > 0) && (j.filed.borrowing || (s.swap && j.leaf.nearBorrowers(j.cover())))
+	depth := max(s.owed, s.fair)
+	return j.exposedTo(s.bid.job.leaf, depth) || (s.swap && depth > 0 && j.leaf.nearBorrowers(j.cover()))
 }
 
 // nearBorrowers reports whether the guarantee at some depth above a leaf has anything beyond it to stand in.

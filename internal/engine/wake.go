@@ -150,7 +150,7 @@ func (e *Engine) wakeParked() {
 	e.shifted = e.shifted[:0]
 	e.wakeStuck()
 	// Any job may ask for a move, once there is something to move.
-	if hasMovable := e.movable > 0; hasMovable != e.hadMovable {
+	if hasMovable := len(e.movable) > 0; hasMovable != e.hadMovable {
 		e.hadMovable = hasMovable
 		e.wakeEverything()
 	}
@@ -250,17 +250,26 @@ func (e *Engine) gain(c *class, n *placement.Node) int {
 	taker, h, part := c.jobs[0], e.host(n), c.kind.request.Parts[0]
 	var buffer [16]*placement.Alloc
 	away, gpus := buffer[:0], resource.Amount(len(n.Spec().Cards))*resource.Whole
-	reclaims := c.crosses || (c.hopes && e.mayHope(c, n))
+	if e.cluster.Room(n, part.Shape, 0, 1) == 0 {
+		return 0
+	}
+	depth := 0
+	switch {
+	case c.leaf.Rebalances && c.crosses, c.hopes && e.mayHope(c, n):
+		depth = c.leaf.Depth
+	case c.crosses:
+		depth = c.leaf.Owed(c.kind.demand)
+	}
 	for _, w := range h.workers {
 		j := w.job
-		mayGo := yields(j, taker, reclaims) && (c.crosses || c.leaf.Rebalances || j.maturesAt() <= e.now)
+		mayGo := (yields(j, taker, false) || j.exposedTo(c.leaf, depth)) && j.doomed == 0 && (c.crosses || c.leaf.Rebalances || j.maturesAt() <= e.now)
 		if w.stays() && mayGo {
 			away = append(away, w.alloc)
 		} else if w.stays() {
 			gpus -= w.charge.At(resource.GPUIndex)
 		}
 	}
-	if gpus*resource.Amount(part.Count) < c.kind.demand.At(resource.GPUIndex) || e.cluster.Room(n, part.Shape, 0, 1) == 0 {
+	if gpus*resource.Amount(part.Count) < c.kind.demand.At(resource.GPUIndex) {
 		return 0
 	}
 	for _, r := range h.reservations {
