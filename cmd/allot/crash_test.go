@@ -80,7 +80,7 @@ func TestKillAtRandomMoments(t *testing.T) {
 	text, err := os.ReadFile(filepath.Join(d.dir, "runs"))
 	must(t, err)
 	runs := map[model.JobID]int{}
-	for _, id := range strings.Fields(string(text)) {
+	for id := range strings.FieldsSeq(string(text)) {
 		if runs[model.JobID(id)]++; runs[model.JobID(id)] > 1 {
 			t.Errorf("job %s ran twice", id)
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -135,8 +136,8 @@ func (d *daemon) close() error {
 		if list, err = d.client.Jobs(context.Background(), wire.JobQuery{}); err != nil {
 			return true
 		}
-		for i := len(list.Jobs) - 1; i >= 0; i-- {
-			_, _ = d.client.Cancel(context.Background(), list.Jobs[i].ID) // It may have ended.
+		for _, job := range slices.Backward(list.Jobs) {
+			_, _ = d.client.Cancel(context.Background(), job.ID) // It may have ended.
 		}
 		return len(list.Jobs) == 0
 	})

@@ -193,11 +193,12 @@ func (r *requestFlags) readBatch(s *session, path string, script []byte) (reques
 		if unknown == nil {
 			leaf = leafNamed(known.Queues, d.Value)
 		}
-		if batch.Queue == "" && r.job.Queue == "" && leaf != "" {
-			batch.Queue = leaf
-		} else if leaf == "" {
+		switch chosen := cmp.Or(r.job.Queue, batch.Queue); {
+		case leaf == "":
 			s.say("%s", d.At.Fault("%s is ignored, as it names no queue", d))
-		} else if leaf != cmp.Or(r.job.Queue, batch.Queue) {
+		case chosen == "":
+			batch.Queue = leaf
+		case leaf != chosen:
 			s.say("%s", d.At.Fault("%s is ignored", d))
 		}
 	}

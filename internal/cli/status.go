@@ -26,14 +26,14 @@ func newStatusCommand() *cobra.Command {
 		var f facts
 		f.add("Server", fmt.Sprintf("version %s, up for %s", info.Version, between(info.Started, now())))
 		f.add("URL", info.URL)
-		you := string(info.Caller.User)
+		you := []string{string(info.Caller.User)}
 		if info.Caller.Admin {
-			you += ", an administrator"
+			you = append(you, "an administrator")
 		}
 		for _, queue := range info.Administers {
-			you += fmt.Sprintf(", an administrator of %s", queue)
+			you = append(you, "an administrator of "+string(queue))
 		}
-		f.add("You", you)
+		f.add("You", joined(", ", you...))
 		for _, note := range info.Notes {
 			f.add("Note", note)
 		}

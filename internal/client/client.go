@@ -216,7 +216,7 @@ func callWith[Out, In any](ctx context.Context, c *Client, method, path string, 
 func queryOf[T any](fields T) string {
 	values := url.Values{}
 	for field, value := range reflect.ValueOf(fields).Fields() {
-		if list, ok := value.Interface().([]string); ok && len(list) > 0 {
+		if list, ok := reflect.TypeAssert[[]string](value); ok && len(list) > 0 {
 			values.Set(field.Tag.Get("query"), strings.Join(list, ","))
 		} else if !ok && !value.IsZero() {
 			values.Set(field.Tag.Get("query"), fmt.Sprint(value))

@@ -222,11 +222,11 @@ func splitWords(line string) (words []string, err error) {
 	return words, nil
 }
 
-// use takes a directive, if the script has it, and reports whether read accepted its value.
-func (r *batchReader) use(option string, read func(d Directive) error) bool {
+// use takes a directive, if the script has it, and has read check its value.
+func (r *batchReader) use(option string, read func(d Directive) error) {
 	d, ok := r.options[option]
 	if !ok {
-		return false
+		return
 	}
 	delete(r.options, option)
 	err := errors.New("it needs a value")
@@ -236,5 +236,4 @@ func (r *batchReader) use(option string, read func(d Directive) error) bool {
 	if err != nil {
 		r.faults = append(r.faults, d.At.Fault("%s: %v", d, err))
 	}
-	return err == nil
 }

@@ -36,7 +36,7 @@ func (s *Server) attach(w http.ResponseWriter, r *http.Request, in *attachInput)
 	if err != nil {
 		return nil // Accept has answered.
 	}
-	defer socket.CloseNow()
+	defer socket.CloseNow() //nolint:errcheck // It may be closed already.
 	go func() {
 		defer cancel()
 		_ = typeInto(ctx, terminal, socket) // It ends only with the connection.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"allot.dev/allot/internal/client"
@@ -13,6 +14,17 @@ import (
 	"allot.dev/allot/internal/store"
 	"allot.dev/allot/internal/wire"
 )
+
+// reportCPU adds the processor time of the whole process, which a busy machine distorts less than the clock.
+func reportCPU(b *testing.B) (stop func()) {
+	used := func() int64 {
+		var usage syscall.Rusage
+		must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		return usage.Utime.Nano() + usage.Stime.Nano()
+	}
+	before := used()
+	return func() { b.ReportMetric(float64(used()-before)/1e6/float64(b.N), "cpu-ms/op") }
+}
 
 // BenchmarkSubmit has 16 clients, in this same process, submit over the socket. Each waits for its commit.
 func BenchmarkSubmit(b *testing.B) {
@@ -26,6 +38,7 @@ func BenchmarkSubmit(b *testing.B) {
 			var sent atomic.Int64
 			var clients sync.WaitGroup
 			b.ResetTimer()
+			defer reportCPU(b)()
 			for range 16 {
 				clients.Go(func() {
 					c, err := client.New(client.Options{Server: h.dir})
@@ -82,7 +95,7 @@ func BenchmarkMillionJobs(b *testing.B) {
 		{"jobs/subtree", list(wire.JobQuery{Ended: true, Queue: "lab"})},
 		{"jobs/failed", list(wire.JobQuery{Ended: true, States: []string{"Failed"}})},
 		{"jobs/failedOfUser", list(wire.JobQuery{Ended: true, User: "user7", States: []string{"Failed"}})},
-		{"jobs/active", list(wire.JobQuery{Ended: true, User: "user7", States: []string{"Pending", "Allocated"}})},
+		{"jobs/failedInQueue", list(wire.JobQuery{Ended: true, Queue: "lab/team1", States: []string{"Failed"}})},
 		{"jobs/queueAdmin", func() error {
 			_, _, err := h.server.store.Jobs(b.Context(), store.JobFilter{Scope: store.Scope{User: "user7", Queues: []model.QueuePath{"lab"}}, Ended: true, Limit: 1000})
 			return err
@@ -106,6 +119,7 @@ func BenchmarkMillionJobs(b *testing.B) {
 		{"audit/since", events(wire.AuditQuery{Since: 2e9 + 900_000, Queue: "lab"})},
 	} {
 		b.Run(c.name, func(b *testing.B) {
+			defer reportCPU(b)()
 			for b.Loop() {
 				must(b, c.call())
 			}

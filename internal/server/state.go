@@ -71,7 +71,7 @@ func (s *state) decide(now model.Time) decision {
 	}
 	for _, action := range plan.Actions {
 		if _, ok := d.batch.Jobs[action.Worker.Job]; !ok {
-			d.batch.Jobs[action.Worker.Job], _ = s.job(action.Worker.Job)
+			d.batch.Jobs[action.Worker.Job] = s.job(action.Worker.Job)
 		}
 	}
 	for i := range plan.Events {
@@ -79,7 +79,7 @@ func (s *state) decide(now model.Time) decision {
 		if e := &plan.Events[i]; e.ID != "" && (e.User == "" || e.Queue == "") {
 			job, ok := d.batch.Jobs[e.ID]
 			if !ok {
-				job, _ = s.job(e.ID)
+				job = s.job(e.ID)
 			}
 			e.User, e.Queue = job.Spec.User, job.Spec.Queue
 		}
@@ -110,13 +110,13 @@ func (s *state) keep(record model.JobRecord, commit *store.Commit) Job {
 }
 
 // job returns a job that has not ended.
-func (s *state) job(id model.JobID) (Job, bool) {
-	record, ok := s.Job(id)
+func (s *state) job(id model.JobID) Job {
+	record, _ := s.Job(id)
 	job := Job{JobRecord: record}
 	if launch := s.launches.of(&record.Spec); launch != nil {
 		job.Launch = launch.whole
 	}
-	return job, ok
+	return job
 }
 
 // launches holds how to run the jobs that came through the API and have not ended.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"allot.dev/allot/internal/model"
@@ -36,47 +35,6 @@ func (s Scope) Rules(queue model.QueuePath) bool {
 // Cursor is a place in a list. Zero is its beginning.
 type Cursor int64
 
-// query builds a statement. Values only ever enter it as parameters.
-type query struct {
-	args       []any
-	conditions []string
-}
-
-func (q *query) arg(value any) string {
-	q.args = append(q.args, value)
-	return "$" + strconv.Itoa(len(q.args))
-}
-
-func (q *query) where(condition string) { q.conditions = append(q.conditions, condition) }
-
-func equal[T ~string](q *query, column string, value T) {
-	if value != "" {
-		q.where(column + " = " + q.arg(string(value)))
-	}
-}
-
-func (q *query) under(top model.QueuePath) string {
-	path := q.arg(string(top))
-	return fmt.Sprintf("queue IN (SELECT path FROM queue_paths WHERE substr(path || '/', 1, length(%s) + 1) = %[1]s || '/')", path)
-}
-
-// page selects the first rows in an order. Each way into the scope is searched apart, so that each has its index.
-func (q *query) page(columns, table, order string, limit int, scope Scope, otherWays ...string) string {
-	ways := []string{"TRUE"}
-	if !scope.All {
-		ways = append(otherWays, "owner <> '' AND owner = "+q.arg(string(scope.User)))
-		for _, top := range scope.Queues {
-			ways = append(ways, q.under(top))
-		}
-	}
-	tail := fmt.Sprintf("ORDER BY n %s LIMIT %d", order, limit)
-	for i, way := range ways {
-		conditions := strings.Join(append([]string{way}, q.conditions...), " AND ")
-		ways[i] = fmt.Sprintf("SELECT n FROM (SELECT n FROM %s WHERE %s %s) AS way", table, conditions, tail)
-	}
-	return fmt.Sprintf("SELECT n, %s FROM %s WHERE n IN (%s) %s", columns, table, strings.Join(ways, " UNION "), tail)
-}
-
 // JobFilter picks jobs. Empty fields match all.
 type JobFilter struct {
 	Scope Scope
@@ -93,26 +51,31 @@ type JobFilter struct {
 
 // Jobs returns a page of jobs, and the cursor of the next page if there is one.
 func (s *Store) Jobs(ctx context.Context, f JobFilter) (jobs []Job, next Cursor, err error) {
-	table, order, beyond := "jobs", "ASC", "n > "
+	table, order, beyond := "jobs", "ASC", "> "
 	if f.Ended {
-		table, order, beyond = "history", "DESC", "n < "
+		table, order, beyond = "history", "DESC", "< "
 	}
 	var q query
 	equal(&q, "array_id", f.Array)
 	equal(&q, "name", f.Name)
 	equal(&q, "owner", f.User)
 	if f.Queue != "" {
-		q.where(q.under(f.Queue))
+		q.where("queue", q.under(f.Queue))
 	}
 	if len(f.States) > 0 {
-		states := make([]string, len(f.States))
-		for i, state := range f.States {
-			states[i] = q.arg(string(state))
+		var states []string
+		for _, state := range f.States {
+			if state.Ended() == f.Ended {
+				states = append(states, q.arg(string(state)))
+			}
 		}
-		q.where("state IN (" + strings.Join(states, ", ") + ")")
+		if len(states) == 0 {
+			return nil, 0, nil
+		}
+		q.where("state", "IN ("+strings.Join(states, ", ")+")")
 	}
 	if f.After != 0 {
-		q.where(beyond + q.arg(int64(f.After)))
+		q.where("n", beyond+q.arg(int64(f.After)))
 	}
 	text := q.page("record, launch", table, order, f.Limit+1, f.Scope)
 	var cursors []Cursor
@@ -188,12 +151,12 @@ type EventFilter struct {
 func (s *Store) Events(ctx context.Context, f EventFilter) ([]model.Event, Cursor, error) {
 	var q query
 	if f.Job != "" {
-		q.where(fmt.Sprintf(`job IN (SELECT %s UNION ALL SELECT id FROM jobs WHERE array_id = %[1]s
+		q.where("job", fmt.Sprintf(`IN (SELECT %s UNION ALL SELECT id FROM jobs WHERE array_id = %[1]s
 			UNION ALL SELECT id FROM history WHERE array_id = %[1]s)`, q.arg(string(f.Job))))
 	}
 	equal(&q, "owner", f.User)
 	if f.Queue != "" {
-		q.where(q.under(f.Queue))
+		q.where("queue", q.under(f.Queue))
 	}
 	after := f.After
 	if f.Since != 0 {
@@ -204,13 +167,14 @@ func (s *Store) Events(ctx context.Context, f EventFilter) ([]model.Event, Curso
 		after = max(after, before)
 	}
 	if after != 0 {
-		q.where("n > " + q.arg(int64(after)))
+		q.where("n", "> "+q.arg(int64(after)))
 	}
 	order := "ASC"
 	if f.Last {
 		order = "DESC"
 	}
-	text := "SELECT n, event FROM (" + q.page("event", "events", order, f.Limit, f.Scope, "job = '' AND owner = ''") + ") AS page ORDER BY n"
+	public := []condition{{"job", "= ''"}, {"owner", "= ''"}}
+	text := "SELECT n, event FROM (" + q.page("event", "events", order, f.Limit, f.Scope, public) + ") AS page ORDER BY n"
 	events, err := collect(ctx, s, func(rows *sql.Rows, e *model.Event) error { return rows.Scan(&after, fromJSON(e)) }, text, q.args...)
 	return events, after, err
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"strings"
 
 	"allot.dev/allot/internal/model"
 )
@@ -25,20 +26,20 @@ func (s *Store) PruneFiles(ctx context.Context, before model.Time, forget func(m
 		}
 		more = len(rows) == pruneStep
 		var q query
-		list := "0"
+		var done []string
 		for _, r := range rows {
 			if r.ended >= before {
 				more = false
 				break
 			}
 			if after = r.n; forget(r.id) {
-				list += ", " + q.arg(int64(r.n))
+				done = append(done, q.arg(int64(r.n)))
 			}
 		}
-		if len(q.args) == 0 {
+		if len(done) == 0 {
 			continue
 		}
-		if _, err := s.db.Writer.ExecContext(ctx, `UPDATE history SET has_files = 0 WHERE n IN (`+list+`)`, q.args...); err != nil {
+		if _, err := s.db.Writer.ExecContext(ctx, `UPDATE history SET has_files = 0 WHERE n IN (`+strings.Join(done, ", ")+`)`, q.args...); err != nil {
 			return err
 		}
 	}

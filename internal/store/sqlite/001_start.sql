@@ -35,8 +35,8 @@ CREATE TABLE history (
 ) STRICT;
 CREATE INDEX history_by_array ON history (array_id, n) WHERE array_id IS NOT NULL;
 CREATE INDEX history_by_name ON history (name, n);
-CREATE INDEX history_by_owner ON history (owner, n);
-CREATE INDEX history_by_queue ON history (queue, n);
+CREATE INDEX history_by_owner ON history (owner, n, state, queue);
+CREATE INDEX history_by_queue ON history (queue, n, state);
 CREATE INDEX history_by_state ON history (state, n);
 CREATE INDEX history_with_files ON history (n) WHERE has_files = 1;
 
