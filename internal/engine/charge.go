@@ -47,6 +47,23 @@ func (j *job) parts() []resource.Demand {
 	return parts
 }
 
+// covers returns the cover of each of the job's parts. Unlike spare workers may have come in another order.
+func (j *job) covers() (covers []int) {
+	shares := j.shares
+	if len(shares) > 2 && slices.ContainsFunc(shares[2:], func(s *quota.Share) bool { return !slices.Equal(s.Demand, shares[1].Demand) }) {
+		shares = slices.Clone(shares)
+		for _, part := range j.parts() {
+			if i := slices.IndexFunc(shares, func(s *quota.Share) bool { return slices.Equal(s.Demand, part) }); i >= 0 {
+				covers, shares = append(covers, shares[i].Cover), slices.Delete(shares, i, i+1)
+			}
+		}
+	}
+	for _, s := range shares {
+		covers = append(covers, s.Cover)
+	}
+	return covers
+}
+
 // recharge makes the job's shares match its workers. Shares that still match keep their seats.
 // covers, from a stored record, are the seats to take again.
 func (e *Engine) recharge(j *job, covers []int) {

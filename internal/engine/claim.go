@@ -125,9 +125,6 @@ func (e *Engine) planAgain(r *reservation) {
 	j := r.job
 	younger := e.tentativeNear(r, r.Seq)
 	e.update(j, func() { e.release(j) })
-	if len(j.workers) > 0 {
-		return
-	}
 	e.absorb()
 	for _, other := range younger {
 		e.hide(other, 1)
@@ -140,7 +137,7 @@ func (e *Engine) planAgain(r *reservation) {
 	var found *eviction
 	for _, b := range bids {
 		if found == nil && e.gate(j, b.demand) == nil {
-			found = e.planEviction(b, searchRules{followsUp: true})
+			found = e.planEviction(b, searchRules{followsUp: true, heldBefore: nodesOf(r.holds)})
 		}
 	}
 	e.lower(younger)

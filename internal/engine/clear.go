@@ -131,6 +131,8 @@ func (s *search) nodesWithVictims() iter.Seq[*placement.Node] {
 			rest = s.sample(s.bid, 8*s.bid.workers()+smallCluster/2)
 		} else if taker.reservation != nil {
 			rest = nodesOf(taker.reservation.holds)
+		} else {
+			rest = s.heldBefore
 		}
 		for _, n := range rest {
 			if !visit(n) {

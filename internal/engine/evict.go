@@ -33,8 +33,9 @@ type move struct {
 
 // searchRules are what a caller relaxes.
 type searchRules struct {
-	// followsUp says that the room being freed was cleared for this very job.
-	followsUp bool
+	// followsUp says that the room being freed was cleared for this very job, on the nodes in heldBefore.
+	followsUp  bool
+	heldBefore []*placement.Node
 	// These two are for explanations, whose plans are not carried out.
 	ignoreMinRuntime, ignoreBudgets bool
 }
@@ -72,6 +73,10 @@ type search struct {
 // evictFor makes room for a bid by eviction, if the rules allow a plan.
 func (e *Engine) evictFor(b *bid) bool {
 	plan := e.planEviction(b, searchRules{})
+	// A claim for growth is either one step or past recall, because planning again would give up its cleared room.
+	if claim := b.job.claim(); plan != nil && claim != nil && (claim.tentative() || e.mustWait(plan)) {
+		return false
+	}
 	if plan != nil {
 		e.carryOut(plan)
 	}
@@ -125,7 +130,7 @@ func (e *Engine) planEviction(b *bid, rules searchRules) *eviction {
 func (s *search) chooseBooks() {
 	s.view, s.books = planned|placement.Held, quota.Held
 	switch {
-	case s.bid.owed > 0:
+	case s.bid.owed > 0 || s.followsUp: // Room that was firm does not fall behind soft reservations.
 		s.view, s.books = planned, quota.Firm
 	case s.bid.job.pinned():
 		s.view, s.books = planned|soft, quota.Held|quota.Lent
@@ -358,6 +363,19 @@ func (p *eviction) byJob() (groups [][]*victim) {
 }
 
 func (p *eviction) jobs() int { return len(p.byJob()) }
+
+// mustWait reports whether some victim of a plan could not have its notice now.
+func (e *Engine) mustWait(plan *eviction) bool {
+	slots := e.policy.MaxEvicting - e.evicting
+	for _, victims := range plan.byJob() {
+		if victims[0].claim == nil && !victims[0].job.filed.evicting {
+			if slots--; slots < 0 {
+				return true
+			}
+		}
+	}
+	return plan.readyAt > e.now
+}
 
 // carryOut gives notice to as many victims as may stop now, and holds the room for the taker.
 // The rest are only doomed: the plan is made again when their time comes.

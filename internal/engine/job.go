@@ -189,9 +189,7 @@ func (j *job) record() model.JobRecord {
 	for _, w := range j.workers {
 		r.Workers = append(r.Workers, w.Worker)
 	}
-	for _, s := range j.shares {
-		r.Cover = append(r.Cover, s.Cover)
-	}
+	r.Cover = j.covers()
 	if j.reservation != nil {
 		r.Reservation = j.reservation.record()
 	}

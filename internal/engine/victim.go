@@ -118,13 +118,18 @@ func (s *search) reachable(j *job) bool {
 func (s *search) mayTake(j *job) bool {
 	taker := s.bid.job
 	switch {
-	case taker.reservation != nil && j.lentBy(taker):
+	case s.lent(j):
 		return true
 	case j.leaf == taker.leaf:
 		return j.priority() < taker.priority()
 	}
 	depth := max(s.owed, s.fair)
 	return j.exposedTo(s.bid.job.leaf, depth) || (s.swap && depth > 0 && j.leaf.nearBorrowers(j.cover()))
+}
+
+// lent reports whether a job runs on room that the taker holds, or held until it began to plan again.
+func (s *search) lent(j *job) bool {
+	return (s.bid.job.reservation != nil || s.followsUp) && j.lentBy(s.bid.job)
 }
 
 // nearBorrowers reports whether the guarantee at some depth above a leaf has anything beyond it to stand in.
@@ -251,7 +256,7 @@ func (v *victim) gather() []*quota.Share {
 		return j.shares
 	case v.single != nil:
 		v.workers, v.demand = []*worker{v.single}, v.single.charge
-		last := len(j.shares) - 1 - j.trial.singles
+		last := j.spareShare(v.single.charge)
 		return j.shares[last : last+1]
 	}
 	for _, w := range j.workers {
@@ -262,9 +267,29 @@ func (v *victim) gather() []*quota.Share {
 	return j.shares[:len(j.shares)-j.trial.singles]
 }
 
+// spareShare returns the place of the share that the job would lose with one more spare worker of this size.
+func (j *job) spareShare(charge resource.Demand) int {
+	skip := 0
+	if j.trial.singles > 0 {
+		for _, w := range j.workers {
+			if w.taken && slices.Equal(w.charge, charge) {
+				skip++
+			}
+		}
+	}
+	for i := len(j.shares) - 1; i > 0; i-- {
+		if slices.Equal(j.shares[i].Demand, charge) {
+			if skip--; skip < 0 {
+				return i
+			}
+		}
+	}
+	return len(j.shares) - 1 - j.trial.singles
+}
+
 func (s *search) causeFor(v *victim, shares []*quota.Share) model.Cause {
 	j, taker := v.job, s.bid.job
-	lent := v.claim == nil && taker.reservation != nil && j.lentBy(taker)
+	lent := v.claim == nil && s.lent(j)
 	if j.leaf == taker.leaf {
 		switch {
 		case j.priority() < taker.priority() && (!taker.filed.barred || v.cover <= s.owed):

@@ -139,7 +139,7 @@ func (d *dice) node(i int) model.Node {
 
 func (d *dice) config() model.Config {
 	p := model.DefaultPolicy()
-	p.MinRuntime = pick(d, 0, 0, model.Minute, 5*model.Minute)
+	p.MinRuntime = d.minRuntime(pick(d, 0, 0, model.Minute, 5*model.Minute))
 	p.Grace = pick(d, model.Minute, model.Minute, 10*model.Second, 0)
 	p.ReserveAfter = pick(d, 0, 5*model.Minute, 30*model.Minute)
 	p.LendAfter = pick(d, 0, 10*model.Minute, 2*model.Hour)
@@ -165,6 +165,15 @@ func (d *dice) config() model.Config {
 			return config
 		}
 	}
+}
+
+// minRuntime is above zero beside a stream. Otherwise a job may be evicted the moment that it starts, each time,
+// and so be endless work, to which promise 6 yields.
+func (d *dice) minRuntime(drawn model.Duration) model.Duration {
+	if d.has[withStream] {
+		return max(drawn, 2*model.Minute)
+	}
+	return drawn
 }
 
 // queues draws siblings that have this many GPUs to promise.
@@ -234,7 +243,7 @@ func (d *dice) settings(guarantee int) (s model.QueueSettings) {
 		s.Budget = &model.Budget{GPUHours: pick(d, model.One, 4*model.One), Per: model.Daily}
 	}
 	if d.sometimes(withQueueTimes, 2) {
-		s.MinRuntime, s.Grace = new(pick(d, 0, 15*model.Minute)), new(pick(d, 0, 3*model.Minute))
+		s.MinRuntime, s.Grace = new(d.minRuntime(pick(d, 0, 15*model.Minute))), new(pick(d, 0, 3*model.Minute))
 	}
 	if d.sometimes(withPinned, 8) {
 		s.Preemptible = new(false)

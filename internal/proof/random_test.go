@@ -65,8 +65,8 @@ func TestRandomWorlds(t *testing.T) {
 			}
 			continue
 		}
-		// Two stories for each rule are enough.
-		if broken[result.Breach.Rule]++; broken[result.Breach.Rule] > 2 {
+		// One story for each rule is enough.
+		if broken[result.Breach.Rule]++; broken[result.Breach.Rule] > 1 {
 			continue
 		}
 		script = shrink(script, result.Breach, func(s Script) *checker.Breach { return breachOf(s, Options{}).Breach })

@@ -13,7 +13,7 @@ import (
 
 // shrink returns a small script that breaks the same rule: it leaves out, one by one, each element and optional field.
 func shrink(script Script, breach *checker.Breach, prove func(Script) *checker.Breach) Script {
-	deadline := time.Now().Add(10 * time.Second)
+	deadline := time.Now().Add(5 * time.Second)
 	for shrunk := true; shrunk; {
 		shrunk = false
 		for nth := 0; time.Now().Before(deadline); {

@@ -118,7 +118,9 @@ func (c *Checker) judge(round *eviction, reader Reader) {
 		return
 	}
 	after := c.withoutDoomed(c.workers.staying())
-	if !c.room(after.with(c.heldForOthers(taker, true))).takes(holds) || c.overLimit(taker, after, holds.total()) != "" || c.barred(taker) != "" {
+	// The room held for others may rest on notices that come later in the plan.
+	cleared := after.without(func(w *worker) bool { kept := w.onRecord(); return kept == nil || kept.Stopping != nil })
+	if !c.room(cleared.with(c.heldForOthers(taker, true))).takes(holds) || c.overLimit(taker, cleared, holds.total()) != "" || c.barred(taker) != "" {
 		c.fail(NoEvictionIsWasted, "cannot start", "%s is evicted for %s, which cannot start on the room held for it", victims[0].job, taker)
 	}
 	if slices.ContainsFunc(victims, func(v victim) bool { return v.cause == model.CauseRebalance }) {

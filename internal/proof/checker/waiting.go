@@ -47,7 +47,7 @@ func (c *Checker) checkGrowth(j *job, own scene) {
 }
 
 func (c *Checker) othersWait(j *job) bool {
-	return slices.ContainsFunc(c.jobs, func(o *job) bool { return o != j && o.queue == j.queue && !o.state.Running() })
+	return slices.ContainsFunc(c.jobs, func(o *job) bool { return o != j && o.queue == j.queue && (!o.state.Running() || o.firm()) })
 }
 
 // fitsNow reports whether these workers of j fit room that is free and held for nobody else, within every limit.
