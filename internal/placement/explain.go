@@ -131,10 +131,14 @@ func (c *Cluster) refusal(v *view, n *Node, s *Shape, needs resource.Demand) str
 		}
 		return causeNoPart
 	}
-	all := c.reg.List(f.scalars(s, n.kind))
-	for _, name := range all.Names() {
-		if _, pooled := c.pools[name]; !pooled && sp.scalars.At(c.reg.Index(name)) < all[name] {
-			return "too little free " + resourceName(name)
+	for _, need := range needs {
+		if need.Index != resource.GPUIndex && sp.scalars.At(need.Index) < need.Amount {
+			return "too little free " + resourceName(c.reg.Name(need.Index))
+		}
+	}
+	for _, i := range s.shared {
+		if sp.scalars.At(i) < f.nodeShare(n.kind, i) {
+			return "too little free " + resourceName(c.reg.Name(i))
 		}
 	}
 	if s.within != "" && len(sp.cells(s, anywhere)) == 0 {
@@ -182,7 +186,7 @@ func (c *Cluster) mismatch(n *Node, s *Shape, needs resource.Demand) string {
 			return "too small in " + resourceName(c.reg.Name(need.Index))
 		}
 	}
-	return "too small"
+	return "no " + levelName(s.within) + " is large enough"
 }
 
 // mostTogether returns how many workers of a part fit at once.
@@ -223,7 +227,7 @@ func (c *Cluster) Stranded(n *Node, waiting []*Shape) []model.Stranded {
 		}
 		node := verdict{nearness: usable}
 		if v.room(n, s, 1, anywhere) == 0 {
-			node = verdict{blocked, c.refusal(v, n, s, nil)}
+			node = verdict{blocked, c.refusal(v, n, s, c.inNameOrder(s))}
 		}
 		for _, p := range s.fitOn(n.kind.board).pieces {
 			next, last := node, &verdicts[p.card]

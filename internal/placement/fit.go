@@ -55,7 +55,8 @@ func (c *Cluster) prepare(s *Shape) {
 
 // suits reports whether one worker fits an idle node of this kind.
 func (s *Shape) suits(k *kind) bool {
-	return (s.spec.StorageClass == "" || s.spec.StorageClass == k.storageClass) && k.empty.room(s, 1) > 0
+	return (s.spec.StorageClass == "" || s.spec.StorageClass == k.storageClass) && k.empty.room(s, 1) > 0 &&
+		(s.within == "" || len(k.empty.cells(s, anywhere)) > 0)
 }
 
 func (s *Shape) fitOn(b *board) *fit { return &s.fits[b.id] }
