@@ -21,6 +21,7 @@ import (
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/nvidia"
 	"allot.dev/allot/internal/server"
+	"allot.dev/allot/internal/supervisor"
 )
 
 // Options say where and how a back end works.
@@ -75,6 +76,7 @@ type Backend struct {
 	log     *slog.Logger
 	loop    server.Loop
 	cgroups *cgroup.Tree
+	pool    *supervisor.Pool
 	machine *machine
 	watch   watch
 	meter   meter
@@ -131,6 +133,7 @@ func (b *Backend) Open(ctx context.Context, loop server.Loop, facts *model.Facts
 	if err != nil {
 		return err
 	}
+	b.pool = supervisor.NewPool(b.dir)
 	b.machine = newMachine(b.surroundings, filepath.Join(b.dir, "cards.json"), nodeNameOf(adopted))
 	b.inspect(ctx, time.Now())
 	facts.Nodes = append(facts.Nodes, b.firstNodes()...)
@@ -190,6 +193,7 @@ func (b *Backend) Close() error {
 	b.running.Wait()
 	if b.machine != nil {
 		b.machine.close()
+		b.pool.Close()
 	}
 	return nil
 }

@@ -74,7 +74,7 @@ func (b *Backend) start(w *worker, state workerState) error {
 	if err := o.write(w.dir); err != nil {
 		return err
 	}
-	return w.dir.Start(spec)
+	return b.pool.Start(w.dir, spec)
 }
 
 // userOf returns whom a worker must become, which is nobody if the server is that user already.

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 	"time"
@@ -31,44 +30,6 @@ const (
 )
 
 func (d Dir) file(name string) string { return filepath.Join(string(d), name) }
-
-// Start starts a supervisor, unless this worker has ever had one or has been stopped.
-// After an error the command has not run.
-func (d Dir) Start(spec Spec) error {
-	lock, err := d.claim()
-	if lock == nil {
-		return err
-	}
-	defer lock.Close()
-	if err := writeStatus(lock, Status{}); err != nil {
-		return err
-	}
-	// The socket exists before the supervisor does, so a client never has to wait for it.
-	socket, err := d.listen()
-	if err != nil {
-		return err
-	}
-	defer socket.Close()
-	self, err := executable()
-	if err != nil {
-		return err
-	}
-	cmd := &exec.Cmd{
-		Path: self, Args: []string{supervisorName, string(d)}, Env: helperEnv, Dir: "/",
-		ExtraFiles: []*os.File{lock, socket}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
-	stdin, err := cmd.StdinPipe()
-	if err != nil {
-		return err
-	}
-	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("cannot start a supervisor: %w", err)
-	}
-	err = json.NewEncoder(stdin).Encode(spec)
-	_ = stdin.Close()
-	go func() { _ = cmd.Wait() }()
-	return err
-}
 
 // claim returns the locked status file of a worker that has never started, and otherwise nil.
 func (d Dir) claim() (*os.File, error) {

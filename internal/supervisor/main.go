@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"encoding/json"
 	"net"
 	"os"
 	"os/signal"
@@ -14,12 +13,6 @@ const (
 	launcherName   = "allot-launcher"
 )
 
-// The files that a supervisor inherits, after the standard three.
-const (
-	lockFD = 3 + iota
-	socketFD
-)
-
 // helperEnv is all the environment that the helpers get: nothing of the user's may reach a process of root's.
 var helperEnv = []string{"GOMAXPROCS=2", "GORACE=atexit_sleep_ms=0"}
 
@@ -28,32 +21,32 @@ var helperEnv = []string{"GOMAXPROCS=2", "GORACE=atexit_sleep_ms=0"}
 func init() {
 	switch {
 	case len(os.Args) == 2 && os.Args[0] == supervisorName:
-		os.Exit(supervise(Dir(os.Args[1])))
+		os.Exit(supervise())
 	case len(os.Args) == 1 && os.Args[0] == launcherName:
 		os.Exit(launch())
 	}
 }
 
-func supervise(dir Dir) int {
+func supervise() int {
 	// Signals are caught, not ignored, because the command would inherit an ignored one.
-	shutdown := make(chan os.Signal, 1)
-	signal.Notify(shutdown, syscall.SIGTERM)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGPIPE)
 	becomeSupervisor()
-	syscall.CloseOnExec(lockFD)
-	syscall.CloseOnExec(socketFD)
-	lock := os.NewFile(lockFD, statusName)
+	ready := prepare()
+	// A server that dies before it has sent all leaves the worker unstarted, for the next one.
+	a, lock, socket, err := receive(os.Stdin)
+	if err != nil {
+		ready.dismiss()
+		return 0
+	}
 	defer lock.Close()
-	listener, err := net.FileListener(os.NewFile(socketFD, socketName))
+	shutdown := make(chan os.Signal, 1)
+	signal.Notify(shutdown, syscall.SIGTERM)
+	listener, err := net.FileListener(socket)
 	if err != nil {
 		return 1
 	}
-	// A server that died while it sent the spec leaves the worker unstarted, for the next one.
-	var spec Spec
-	if json.NewDecoder(os.Stdin).Decode(&spec) != nil {
-		return 1
-	}
-	spec.Env = append(spec.Env, dir.marker())
-	newSupervisor(dir, spec, lock, shutdown).run(listener)
+	a.Spec.Env = append(a.Spec.Env, a.Dir.marker())
+	s := &supervisor{dir: a.Dir, spec: a.Spec, lock: lock, shutdown: shutdown, noticed: map[int]bool{}}
+	s.run(listener, ready)
 	return 0
 }

@@ -26,16 +26,19 @@ type output struct {
 	steps atomic.Int64
 }
 
-func openOutput(spec Spec) (*output, error) {
+// openOutput uses the pipe given, if there is one.
+func openOutput(spec Spec, near, far *os.File) (*output, error) {
 	log, err := openLogWriter(spec.Log)
 	if err != nil {
 		return nil, err
 	}
-	o := &output{log: log, drained: make(chan struct{})}
-	if spec.Terminal == nil {
+	o := &output{near: near, far: far, log: log, drained: make(chan struct{})}
+	if spec.Terminal != nil {
+		if o.terminal, o.far, err = openTerminal(*spec.Terminal); err == nil {
+			o.near = o.terminal.master
+		}
+	} else if near == nil {
 		o.near, o.far, err = os.Pipe()
-	} else if o.terminal, o.far, err = openTerminal(*spec.Terminal); err == nil {
-		o.near = o.terminal.master
 	}
 	if err == nil && spec.User != nil {
 		// Otherwise the user could not open /dev/stdout or the terminal's device.

@@ -48,14 +48,10 @@ type supervisor struct {
 	abortBy time.Time
 }
 
-func newSupervisor(dir Dir, spec Spec, lock *os.File, shutdown <-chan os.Signal) *supervisor {
-	return &supervisor{dir: dir, spec: spec, lock: lock, shutdown: shutdown, noticed: map[int]bool{}}
-}
-
-func (s *supervisor) run(listener net.Listener) {
+func (s *supervisor) run(listener net.Listener, ready *prepared) {
 	s.status = Status{Phase: Starting, Boot: BootID(), Supervisor: os.Getpid()}
 	s.control = newControl(s.status)
-	child, err := s.start()
+	child, err := s.start(ready)
 	go s.control.serve(listener, s.output)
 	if err != nil {
 		s.status.Phase, s.status.Message = Refused, err.Error()
@@ -67,25 +63,30 @@ func (s *supervisor) run(listener net.Listener) {
 	s.record()
 }
 
-func (s *supervisor) start() (*child, error) {
+func (s *supervisor) start(ready *prepared) (*child, error) {
 	// From here on the worker counts as having run.
 	if err := writeStatus(s.lock, s.status); err != nil {
 		return nil, err
 	}
-	output, err := openOutput(s.spec)
+	if !ready.suits(s.spec) {
+		ready.dismiss()
+		ready = &prepared{}
+	}
+	output, err := openOutput(s.spec, ready.near, ready.far)
 	if err != nil {
 		return nil, err
 	}
-	pid, launched, err := spawn(s.spec, output.far)
-	output.begin()
-	if err != nil {
+	if ready.launcher == nil {
+		ready.launcher, err = spawn(s.spec, output.far)
+	}
+	if output.begin(); err != nil {
 		return nil, err
 	}
-	child := &child{launched: launched, exit: make(chan syscall.WaitStatus, 1), childless: make(chan struct{})}
-	go child.reap(pid)
-	s.output, s.family = output, newFamily(pid)
-	s.status.Main = identify(pid)
+	pid := ready.launcher.pid
+	s.output, s.family, s.status.Main = output, newFamily(pid), identify(pid)
 	_ = writeStatus(s.lock, s.status)
+	child := &child{launched: ready.launcher.launch(s.spec), exit: make(chan syscall.WaitStatus, 1), childless: make(chan struct{})}
+	go child.reap(pid)
 	return child, nil
 }
 
@@ -164,83 +165,6 @@ const shutdownMessage = "the machine shut down, or the supervisor got SIGTERM"
 func (s *supervisor) shutDown() {
 	if s.stop == nil && (s.exited.IsZero() || time.Since(s.exited) < settleTime) {
 		s.stop, s.status.Lost = &Stop{KillAt: time.Now().Add(shutdownGrace), HangUp: true}, shutdownMessage
-	}
-}
-
-// enforce sends the signals that are due, and returns how soon it must be called again.
-// While a worker stops, what its command leaves behind has the rest of the grace to save in.
-func (s *supervisor) enforce(now time.Time) time.Duration {
-	exited := !s.exited.IsZero()
-	switch {
-	case s.stop != nil && !now.Before(s.stop.KillAt), s.stop == nil && exited && now.Sub(s.exited) >= leftoverGrace:
-		if !s.aborting(now) {
-			s.spec.Cgroup.kill()
-			s.family.kill()
-		}
-		return scanEvery
-	case exited && (s.stop == nil || s.spec.Contained):
-		if now.Sub(s.exited) >= settleTime {
-			s.giveNotice(syscall.SIGTERM)
-		}
-		return scanEvery
-	case s.stop != nil:
-		if s.status.Phase == Running {
-			s.giveNotice(s.spec.Notice)
-		}
-		return min(scanEvery, s.stop.KillAt.Sub(now))
-	case s.warnAt.IsZero() || s.warned || s.status.Phase != Running:
-	case now.Before(s.warnAt):
-		return min(s.warnAt.Sub(now), s.family.watch())
-	default:
-		s.warned = true
-		_ = syscall.Kill(s.target(s.status.Main.PID), s.spec.Notice)
-	}
-	return s.family.watch()
-}
-
-// aborting starts Spec.Abort, once, and reports whether the kill must still wait for it.
-func (s *supervisor) aborting(now time.Time) bool {
-	if len(s.spec.Abort) > 0 && s.abortBy.IsZero() {
-		s.abortBy = now.Add(abortTime)
-		abort := Spec{Command: s.spec.Abort, Dir: "/", Env: s.spec.Env, User: s.spec.User, Cgroup: s.spec.Cgroup}
-		if null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0); err == nil {
-			defer null.Close()
-			s.aborter, _, _ = spawn(abort, null)
-		}
-	}
-	return s.aborter != 0 && now.Before(s.abortBy) && syscall.Kill(s.aborter, 0) == nil
-}
-
-// target is whom to signal for a process group: all of it, or of a container runtime's only the leader.
-func (s *supervisor) target(group int) int {
-	if s.spec.Contained && s.exited.IsZero() {
-		return group
-	}
-	return -group
-}
-
-// giveNotice signals, once each, the command's process group, the terminal's foreground, and every group
-// whose parent is gone. A launcher that keeps its workers in other groups is left to pass the signal on.
-func (s *supervisor) giveNotice(notice syscall.Signal) {
-	signal := func(group int) {
-		if group <= 1 || s.noticed[group] {
-			return
-		}
-		s.noticed[group] = true
-		_ = syscall.Kill(s.target(group), notice)
-		if s.spec.Terminal != nil && group == s.status.Main.PID && s.stop != nil && s.stop.HangUp {
-			_ = syscall.Kill(s.target(group), syscall.SIGHUP)
-		}
-		_ = syscall.Kill(-group, syscall.SIGCONT)
-	}
-	if s.exited.IsZero() {
-		if signal(s.status.Main.PID); s.spec.Contained {
-			return
-		}
-		signal(s.output.foreground())
-	}
-	for _, group := range s.family.orphanedGroups() {
-		signal(group)
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// Spec is what to run. It reaches the supervisor through a pipe, so the environment is never on disk.
+// Spec is what to run. It reaches the supervisor through a socket, so the environment is never on disk.
 type Spec struct {
 	Command []string `json:"command"`
 	Dir     string   `json:"dir"`

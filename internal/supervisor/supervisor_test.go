@@ -21,6 +21,7 @@ type trial struct {
 	testing.TB
 	Dir
 	spec Spec
+	pool *Pool
 }
 
 func newTrial(t testing.TB, script string) *trial {
@@ -29,7 +30,9 @@ func newTrial(t testing.TB, script string) *trial {
 		Command: []string{"sh", "-c", script}, Dir: work, Env: []string{"PATH=" + os.Getenv("PATH")},
 		Log: Log{Path: filepath.Join(work, "log")}, Notice: syscall.SIGTERM,
 	}}
+	tr.pool = NewPool(work)
 	t.Cleanup(func() {
+		tr.pool.Close()
 		_ = tr.Stop(Stop{KillAt: time.Now()})
 		_ = tr.Sweep(context.Background(), tr.end(), Cgroup{})
 	})
@@ -45,7 +48,7 @@ func (tr *trial) must(err error) {
 
 func (tr *trial) start() *trial {
 	tr.Helper()
-	tr.must(tr.Start(tr.spec))
+	tr.must(tr.pool.Start(tr.Dir, tr.spec))
 	return tr
 }
 
@@ -115,7 +118,7 @@ func TestNoWorkerRunsTwice(t *testing.T) {
 	var starts sync.WaitGroup
 	for range 20 {
 		starts.Go(func() {
-			if err := tr.Start(tr.spec); err != nil {
+			if err := tr.pool.Start(tr.Dir, tr.spec); err != nil {
 				t.Error(err)
 			}
 		})
@@ -124,6 +127,19 @@ func TestNoWorkerRunsTwice(t *testing.T) {
 	tr.end()
 	if tr.start().end(); tr.log() != "ran\n" {
 		t.Errorf("log is %q", tr.log())
+	}
+}
+
+func TestAStartNeedsNoSpare(t *testing.T) {
+	tr := newTrial(t, "echo ran")
+	for _, p := range Processes().Descendants(os.Getpid()) {
+		if command, _ := os.ReadFile("/proc/" + strconv.Itoa(p.PID) + "/cmdline"); strings.Contains(string(command), tr.spec.Dir) {
+			tr.must(syscall.Kill(p.PID, syscall.SIGKILL))
+			<-tr.pool.spare.exited
+		}
+	}
+	if status := tr.start().end(); status.Phase != Ended || tr.log() != "ran\n" {
+		t.Errorf("status is %+v and log is %q", status, tr.log())
 	}
 }
 
@@ -302,6 +318,7 @@ func BenchmarkStart(b *testing.B) {
 	for range b.N {
 		b.StopTimer()
 		tr := newTrial(b, "exec sleep 999")
+		time.Sleep(50 * time.Millisecond) // An idle server has its spare ready.
 		ctx, running := context.WithCancel(b.Context())
 		b.StartTimer()
 		_, _ = tr.start().Wait(ctx, func(Status) { running() })

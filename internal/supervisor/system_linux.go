@@ -23,7 +23,7 @@ func executable() (string, error) { return "/proc/self/exe", nil }
 func becomeSupervisor() {
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	// No file that the server inherited may reach a job.
-	_ = unix.CloseRange(lockFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	_ = unix.CloseRange(uint(syscall.Stderr)+1, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	_ = os.WriteFile("/proc/self/comm", []byte(supervisorName), 0)
 }
 

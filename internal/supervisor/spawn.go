@@ -1,0 +1,115 @@
+package supervisor
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+)
+
+// launcher is a launcher that waits for its spec.
+type launcher struct {
+	pid  int
+	line *os.File
+	// joined says that it was born in the worker's cgroup.
+	joined bool
+}
+
+// spawn starts a launcher with the terminal and the cgroup of a spec.
+func spawn(spec Spec, output *os.File) (*launcher, error) {
+	self, err := executable()
+	if err != nil {
+		return nil, err
+	}
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	near, far, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer far.Close()
+	attr := &syscall.ProcAttr{Env: helperEnv, Files: []uintptr{null.Fd(), output.Fd(), output.Fd(), far.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true}}
+	if spec.Terminal != nil {
+		attr.Files[0], attr.Sys.Setctty = output.Fd(), true
+	}
+	l := &launcher{line: near}
+	if l.pid, l.joined, err = spec.Cgroup.forkExec(self, []string{launcherName}, attr); err != nil {
+		_ = near.Close()
+		return nil, fmt.Errorf("cannot start a process: %w", err)
+	}
+	return l, nil
+}
+
+// launch sends the spec. The channel gets nil once the command runs.
+func (l *launcher) launch(spec Spec) <-chan *failure {
+	if l.joined {
+		spec.Cgroup = Cgroup{}
+	}
+	launched := make(chan *failure, 1)
+	go func() {
+		defer l.line.Close()
+		var f *failure
+		if err := json.NewEncoder(l.line).Encode(spec); err != nil && !l.joined {
+			f = &failure{Message: "the launcher was killed before it began"}
+		}
+		_ = json.NewDecoder(l.line).Decode(&f)
+		launched <- f
+	}()
+	return launched
+}
+
+// prepared is a pipe and a launcher that a spare supervisor has made while it waits. Its fields may be nil.
+type prepared struct {
+	near, far *os.File
+	launcher  *launcher
+}
+
+func prepare() *prepared {
+	var p prepared
+	var err error
+	// Under cgroups v2, moving a launcher into its cgroup takes longer than starting a new one there.
+	if _, err = os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil && os.Geteuid() == 0 {
+		return &p
+	}
+	if p.near, p.far, err = os.Pipe(); err == nil {
+		p.launcher, _ = spawn(Spec{}, p.far)
+	}
+	return &p
+}
+
+func (p *prepared) suits(spec Spec) bool { return spec.Terminal == nil && !spec.Cgroup.Unified }
+
+func (p *prepared) dismiss() {
+	if p.launcher != nil {
+		_ = syscall.Kill(p.launcher.pid, syscall.SIGKILL)
+		_, _ = syscall.Wait4(p.launcher.pid, nil, 0, nil)
+	}
+}
+
+// child is the worker's first process. Each channel fires once.
+type child struct {
+	launched <-chan *failure
+	exit     chan syscall.WaitStatus
+	// childless is closed when the supervisor has no child left.
+	childless chan struct{}
+}
+
+// reap collects every child, adopted ones too.
+func (c *child) reap(main int) {
+	defer close(c.childless)
+	for exit := c.exit; ; {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, 0, nil)
+		switch {
+		case errors.Is(err, syscall.ECHILD):
+			return
+		case err == nil && pid == main && exit != nil:
+			exit <- status
+			exit = nil
+		}
+	}
+}
