@@ -2,16 +2,18 @@
 TOOLS := $(CURDIR)/.tools
 LINT_VERSION := v2.15.0
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
+CONTROLLER_GEN_VERSION := v0.23.0
+CONTROLLER_GEN := $(TOOLS)/controller-gen-$(CONTROLLER_GEN_VERSION)/controller-gen
 
 # The race detector needs a C compiler, so it is on only where there is one.
 RACE ?= $(if $(shell command -v gcc || command -v clang),-race)
 
-.PHONY: build test test-gpu lint bench
+.PHONY: build test test-gpu lint bench control-plane generate
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
 
-test:
+test: control-plane
 	go test $(RACE) ./...
 
 # Needs a real card that is idle and has MIG off, as GPU 0. It changes no setting of any card.
@@ -35,3 +37,12 @@ ifdef TRACES
 else
 	@echo "To replay the traces too: make bench TRACES=DIR (see docs/benchmarks.md)"
 endif
+
+control-plane:
+	scripts/install-control-plane $(TOOLS)/kube
+
+generate: $(CONTROLLER_GEN)
+	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=api/v1alpha1
+
+$(CONTROLLER_GEN):
+	GOBIN=$(dir $@) go install sigs.k8s.io/controller-tools/cmd/controller-gen@$(CONTROLLER_GEN_VERSION)

@@ -1,0 +1,43 @@
+package v1alpha1
+
+// SchedulerName is the spec.schedulerName that opts a pod in, unless other names are configured.
+const SchedulerName = "allot"
+
+// Prefix begins the name of each of Allot's labels and annotations.
+const Prefix = "allot.dev/"
+
+// Keys that name a queue, with dots for slashes. Each may be a label or an annotation.
+const (
+	// KeyQueue goes on a pod, or on its Job or PodGroup.
+	KeyQueue = Prefix + "queue"
+	// KeyDefaultQueue goes on a namespace.
+	KeyDefaultQueue = Prefix + "default-queue"
+)
+
+// Annotations that give a job's fields. They go on a pod, or on its Job or PodGroup.
+const (
+	KeyName        = Prefix + "name"
+	KeyUser        = Prefix + "user"
+	KeyPriority    = Prefix + "priority"
+	KeyWorkers     = Prefix + "workers"
+	KeyMinWorkers  = Prefix + "min-workers"
+	KeyGPU         = Prefix + "gpu"
+	KeyGPUModel    = Prefix + "gpu-model"
+	KeyGPUMemory   = Prefix + "gpu-memory"
+	KeyCPU         = Prefix + "cpu"
+	KeyMemory      = Prefix + "memory"
+	KeyWithin      = Prefix + "within"
+	KeyTimeLimit   = Prefix + "time-limit"
+	KeyPreemptible = Prefix + "preemptible"
+	KeyMovable     = Prefix + "movable"
+	KeyCheckpoint  = Prefix + "checkpoint"
+	KeyPlacement   = Prefix + "placement"
+
+	// KeyGang names a gang of plain pods. On a Job, "true" makes a gang of its parallelism.
+	KeyGang = Prefix + "gang"
+	// KeyHead, if "true", marks the member that a gang gives up last.
+	KeyHead = Prefix + "head"
+)
+
+// KeyJobID is the annotation that Allot writes as it binds a pod: the id for `allot why`.
+const KeyJobID = Prefix + "job-id"

@@ -1,0 +1,183 @@
+// Package kube is the back end that runs jobs as pods: a Kubernetes scheduler.
+//
+// It holds no policy. It tells the engine what the cluster has, in the engine's terms, and turns the
+// engine's actions into bindings and evictions. The cluster is the record: all state here can be, and at
+// each start is, rebuilt from it.
+//
+// Watches and requests run on their own goroutines, and post what they learn. Everything else belongs
+// to the server's loop, and does no I/O.
+package kube
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
+
+	"allot.dev/allot/api/v1alpha1"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/server"
+)
+
+// tick is how often time-outs are looked at, and explanations written.
+const tick = 200 * time.Millisecond
+
+// Backend schedules the pods of one cluster.
+type Backend struct {
+	api      *apiClient
+	settings model.Kubernetes
+	log      *slog.Logger
+	calls    *callQueue
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	// cluster belongs to the loop's goroutine.
+	cluster *cluster
+
+	mu   sync.Mutex
+	loop server.Loop
+	mail []func(*cluster)
+	// lastTrouble is when a lost request was last logged.
+	lastTrouble time.Time
+}
+
+// New returns a back end for a cluster. It sends nothing until it is opened.
+func New(config *rest.Config, settings model.Kubernetes, log *slog.Logger) (*Backend, error) {
+	api, err := newAPIClient(config)
+	if err != nil {
+		return nil, err
+	}
+	b := &Backend{api: api, settings: settings.WithDefaults(), log: log, calls: newCallQueue()}
+	b.ctx, b.stop = context.WithCancel(context.Background())
+	b.cluster = newCluster(b)
+	return b, nil
+}
+
+// Open reads the whole cluster, waiting for the API server if it must, and squares the stored jobs with it.
+func (b *Backend) Open(ctx context.Context, loop server.Loop, facts *model.Facts) error {
+	for _, listed := range b.watch() {
+		select {
+		case <-listed:
+		case <-ctx.Done():
+			b.stop()
+			return ctx.Err()
+		}
+	}
+	b.cluster.file = facts.Config
+	b.deliver()
+	b.cluster.restore(facts)
+
+	b.mu.Lock()
+	b.loop = loop
+	b.mu.Unlock()
+	loop.Post(b.takeTurn)
+	for range parallelCalls {
+		b.running.Go(func() { b.calls.serve(b.ctx) })
+	}
+	b.running.Go(b.keepTime)
+	b.running.Go(b.report)
+	return nil
+}
+
+func (b *Backend) watch() []<-chan struct{} {
+	api := b.api
+	listed := []<-chan struct{}{
+		follow(b, "pods", everyObject(api.core, "pods"), &corev1.Pod{},
+			func(p *corev1.Pod) *podFacts { return readPod(p, &b.settings) }, (*cluster).onPod),
+		follow(b, "nodes", everyObject(api.core, "nodes"), &corev1.Node{}, readNode, (*cluster).onNode),
+		follow(b, "namespaces", everyObject(api.core, "namespaces"), &corev1.Namespace{}, readNamespace, (*cluster).onNamespace),
+		follow(b, "claims", everyObject(api.core, "persistentvolumeclaims"), &corev1.PersistentVolumeClaim{}, readClaim, (*cluster).onClaim),
+		follow(b, "volumes", everyObject(api.core, "persistentvolumes"), &corev1.PersistentVolume{}, readVolume, (*cluster).onVolume),
+		follow(b, "jobs", everyObject(api.batch, "jobs"), &batchv1.Job{}, readBatchJob, (*cluster).onBatchJob),
+		follow(b, "disruption budgets", everyObject(api.policy, "poddisruptionbudgets"), &policyv1.PodDisruptionBudget{}, readBudget, (*cluster).onBudget),
+		follow(b, "queues", api.everyCustom(v1alpha1.Queues), &unstructured.Unstructured{}, readQueue, (*cluster).onQueue),
+	}
+	for _, source := range podGroupSources {
+		listed = append(listed, follow(b, source.resource.GroupResource().String(), api.everyCustom(source.resource),
+			&unstructured.Unstructured{}, source.read, source.apply))
+	}
+	return listed
+}
+
+// Act turns the engine's decisions into requests.
+func (b *Backend) Act(batch server.Batch) { b.cluster.act(batch) }
+
+// Close stops watching and writing. A gang that this leaves half bound is finished at the next start.
+func (b *Backend) Close() error {
+	b.stop()
+	b.calls.close()
+	b.running.Wait()
+	return nil
+}
+
+// Reload puts a new version of the configuration file in force, or returns its faults.
+func (b *Backend) Reload(config model.Config) error {
+	if faults := config.Validate(); faults != nil {
+		return faults
+	}
+	b.post(func(c *cluster) { c.file, c.queues.stale = config, true })
+	return nil
+}
+
+// post has a change made on the loop. Changes that wait together are settled together.
+func (b *Backend) post(change func(*cluster)) {
+	b.mu.Lock()
+	b.mail = append(b.mail, change)
+	loop, first := b.loop, len(b.mail) == 1
+	b.mu.Unlock()
+	if first && loop != nil {
+		loop.Post(b.takeTurn)
+	}
+}
+
+func (b *Backend) deliver() {
+	b.mu.Lock()
+	mail := b.mail
+	b.mail = nil
+	b.mu.Unlock()
+	for _, change := range mail {
+		change(b.cluster)
+	}
+}
+
+func (b *Backend) takeTurn(turn server.Turn) {
+	b.cluster.turn = turn
+	b.deliver()
+	b.cluster.settle()
+	b.cluster.turn = server.Turn{}
+}
+
+// keepTime gives the cluster a turn at each tick, in which it looks at its time-outs.
+func (b *Backend) keepTime() {
+	for b.pause(tick) {
+		b.post((*cluster).ring)
+	}
+}
+
+// pause waits, and reports whether the back end is still open.
+func (b *Backend) pause(d time.Duration) bool {
+	select {
+	case <-b.ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// trouble logs a failed request, though not each of the many that fail together.
+func (b *Backend) trouble(what string, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.ctx.Err() == nil && time.Since(b.lastTrouble) > 5*time.Second {
+		b.lastTrouble = time.Now()
+		b.log.Warn(what+"; trying again", "error", err)
+	}
+}

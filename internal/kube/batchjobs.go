@@ -1,0 +1,171 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"allot.dev/allot/internal/model"
+)
+
+// batchJobFacts is what scheduling needs of a Kubernetes Job.
+type batchJobFacts struct {
+	object
+	notes notes
+	// pods is how many it should be running now.
+	pods int
+	over bool
+	// countsEvictions says that an evicted pod uses up one of its backoffLimit.
+	countsEvictions bool
+	backoffLimit    int32
+
+	set gangKey
+	// part names its replicated job in a JobSet. partJobs and allJobs count the Jobs of that part, and of the whole set.
+	part              string
+	partJobs, allJobs int
+}
+
+func readBatchJob(from *batchv1.Job) *batchJobFacts {
+	spec, status := &from.Spec, &from.Status
+	j := &batchJobFacts{
+		object: objectOf(from), notes: readNotes(from), over: from.DeletionTimestamp != nil,
+		countsEvictions: !ignoresDisruptions(spec.PodFailurePolicy),
+		backoffLimit:    model.Value(spec.BackoffLimitPerIndex, model.Value(spec.BackoffLimit, 6)),
+	}
+	for _, condition := range status.Conditions {
+		ending := []batchv1.JobConditionType{batchv1.JobComplete, batchv1.JobFailed, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet}
+		j.over = j.over || condition.Status == corev1.ConditionTrue && slices.Contains(ending, condition.Type)
+	}
+	done := int(status.Succeeded) + countIndexes(model.Value(status.FailedIndexes, ""))
+	if status.UncountedTerminatedPods != nil {
+		done += len(status.UncountedTerminatedPods.Succeeded)
+	}
+	parallelism := model.Value(spec.Parallelism, 1)
+	if !j.over && !model.Value(spec.Suspend, false) {
+		j.pods = max(0, min(int(parallelism), int(model.Value(spec.Completions, parallelism))-done))
+	}
+	if name := from.Labels[jobSetName]; name != "" {
+		j.set, j.part = gangKey{jobSetGang, types.NamespacedName{Namespace: from.Namespace, Name: name}}, from.Labels[jobSetPart]
+		j.partJobs, _ = strconv.Atoi(from.Labels[jobSetPartJobs]) // Without the labels, no further Job is waited for.
+		j.allJobs, _ = strconv.Atoi(from.Labels[jobSetAllJobs])
+	}
+	return j
+}
+
+// countIndexes counts a list such as "1,3-5".
+func countIndexes(list string) (count int) {
+	for span := range strings.SplitSeq(list, ",") {
+		var first, last int
+		switch read, _ := fmt.Sscanf(span, "%d-%d", &first, &last); read {
+		case 1:
+			count++
+		case 2:
+			count += last - first + 1
+		}
+	}
+	return count
+}
+
+func ignoresDisruptions(policy *batchv1.PodFailurePolicy) bool {
+	if policy == nil {
+		return false
+	}
+	for _, rule := range policy.Rules {
+		for _, pattern := range rule.OnPodConditions {
+			if pattern.Type == corev1.DisruptionTarget && pattern.Status == corev1.ConditionTrue {
+				return rule.Action == batchv1.PodFailurePolicyActionIgnore
+			}
+		}
+	}
+	return false
+}
+
+type batchJobs struct {
+	byName map[types.NamespacedName]*batchJobFacts
+	bySet  index[gangKey, string, *batchJobFacts]
+	// asked are those that pods name and the watch has not shown yet.
+	asked map[types.UID]bool
+	// warned are those that have been told of podFailurePolicy.
+	warned map[types.UID]bool
+}
+
+func newBatchJobs() batchJobs {
+	return batchJobs{
+		byName: map[types.NamespacedName]*batchJobFacts{}, bySet: index[gangKey, string, *batchJobFacts]{},
+		asked: map[types.UID]bool{}, warned: map[types.UID]bool{},
+	}
+}
+
+func (c *cluster) onBatchJob(ch change[batchJobFacts]) {
+	jobs := &c.batchJobs
+	old, facts := jobs.byName[ch.name], ch.live()
+	store(jobs.byName, ch.name, facts)
+	if old != nil {
+		jobs.bySet.remove(old.set, old.Name)
+		c.touchGang(old.set)
+	}
+	if facts != nil && facts.set.kind != "" {
+		jobs.bySet.put(facts.set, facts.Name, facts)
+		c.touchGang(facts.set)
+	}
+	c.touchGang(gangKey{jobGang, ch.name})
+	if old != nil && (facts == nil || facts.uid != old.uid) {
+		delete(jobs.warned, old.uid)
+	}
+	if old != nil && (facts == nil || facts.over) {
+		for j := range c.displaced[lineageOfOwner(ch.name.Namespace, old.uid)] {
+			c.touchJob(j)
+		}
+	}
+	if facts != nil && (old == nil || old.uid != facts.uid || !maps.Equal(old.notes, facts.notes)) {
+		delete(jobs.asked, facts.uid)
+		c.touchAll(maps.Keys(c.podsOfJob[ch.name]))
+	}
+}
+
+// batchJobOf returns the Job that owns a pod, if there is one.
+func (c *cluster) batchJobOf(p *podFacts) *batchJobFacts {
+	if j := c.batchJobs.byName[p.jobName()]; p.owner.isJob() && j != nil && j.uid == p.owner.uid {
+		return j
+	}
+	return nil
+}
+
+// awaitsBatchJob reports whether the pod was seen before its Job, which may make it part of a gang.
+// The watch will bring the Job unless it is gone, so that is all that is asked.
+func (c *cluster) awaitsBatchJob(p *pod) bool {
+	name, uid := p.jobName(), p.owner.uid
+	if !p.owner.isJob() || p.orphaned || c.batchJobOf(p.podFacts) != nil || len(rest.IsValidPathSegmentName(name.Name)) > 0 {
+		return false
+	}
+	if !c.batchJobs.asked[uid] {
+		c.batchJobs.asked[uid] = true
+		c.backend.calls.add(func(ctx context.Context) { c.backend.askForBatchJob(ctx, name, uid) })
+	}
+	return true
+}
+
+func (b *Backend) askForBatchJob(ctx context.Context, name types.NamespacedName, uid types.UID) {
+	var found batchv1.Job
+	_ = retry(ctx, func() bool { // It fails only when the back end closes.
+		err := b.api.batch.Get().Namespace(name.Namespace).Resource("jobs").Name(name.Name).Timeout(requestTimeout).Do(ctx).Into(&found)
+		return err == nil || answered(err)
+	})
+	if found.UID != uid {
+		b.post(func(c *cluster) {
+			delete(c.batchJobs.asked, uid)
+			for p := range c.podsOfJob[name] {
+				p.orphaned = p.orphaned || p.owner.uid == uid
+			}
+			c.touchAll(maps.Keys(c.podsOfJob[name]))
+		})
+	}
+}

@@ -1,0 +1,91 @@
+package kube
+
+import (
+	"context"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// parallelCalls is how many bindings and evictions are in flight at most.
+const parallelCalls = 32
+
+// A callQueue runs requests in order of arrival, so that only the few gangs in flight are ever half bound.
+type callQueue struct {
+	mu      sync.Mutex
+	ready   *sync.Cond
+	waiting []func(context.Context)
+	closed  bool
+}
+
+func newCallQueue() *callQueue {
+	q := &callQueue{}
+	q.ready = sync.NewCond(&q.mu)
+	return q
+}
+
+// add never blocks. The queue is bounded by the number of pods.
+func (q *callQueue) add(call func(context.Context)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiting = append(q.waiting, call)
+	q.ready.Signal()
+}
+
+// backlogged reports whether some request waits for its turn.
+func (q *callQueue) backlogged() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.waiting) > 0
+}
+
+func (q *callQueue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.ready.Broadcast()
+}
+
+func (q *callQueue) serve(ctx context.Context) {
+	for {
+		q.mu.Lock()
+		for len(q.waiting) == 0 && !q.closed {
+			q.ready.Wait()
+		}
+		if q.closed {
+			q.mu.Unlock()
+			return
+		}
+		call := q.waiting[0]
+		q.waiting[0], q.waiting = nil, q.waiting[1:]
+		q.mu.Unlock()
+		call(ctx)
+	}
+}
+
+// insist makes a request about a pod until its outcome is known. After a failure it looks at the pod, since
+// a request whose answer was lost may have worked: done says whether the pod, nil if gone, needs it no more.
+func (b *Backend) insist(ctx context.Context, pod *object, request func() error, done func(*corev1.Pod) bool) error {
+	var failure error
+	unknown := false
+	interrupted := retry(ctx, func() bool {
+		if !unknown {
+			if failure = request(); failure == nil {
+				return true
+			}
+		}
+		current, err := b.api.current(ctx, pod)
+		if unknown = err != nil; unknown {
+			b.trouble("cannot reach the API server", err)
+			return false
+		}
+		if done(current) {
+			failure = nil
+		}
+		return failure == nil || answered(failure)
+	})
+	if interrupted != nil {
+		return interrupted
+	}
+	return failure
+}

@@ -1,0 +1,186 @@
+package kube
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/server"
+)
+
+// cluster is all that the back end knows. Changes only note what they touch; settle then brings the engine up to date.
+type cluster struct {
+	backend  *Backend
+	settings *model.Kubernetes
+	// turn is set while the loop has given the cluster a turn.
+	turn server.Turn
+	// file is the configuration file's content, or the defaults.
+	file model.Config
+
+	nodes      map[model.NodeName]*node
+	namespaces map[string]namespaceFacts
+	// pods are by namespace and name. Ended pods stay only if they belong to a gang.
+	pods      index[string, string, *pod]
+	podsOn    index[model.NodeName, *pod, bool]
+	podsOf    index[gangKey, *pod, bool]
+	podsOfJob index[types.NamespacedName, *pod, bool]
+	batchJobs batchJobs
+	podGroups map[gangKey]*podGroup
+	budgets   index[string, string, *budgetFacts]
+	claims    map[types.NamespacedName]*claimFacts
+	volumes   map[string]*volumeFacts
+	queues    queues
+
+	sets     nodeSets
+	censuses index[string, model.Counter, *census]
+
+	jobs map[model.JobID]*job
+	// gangs has the job that a new member joins, and displaced those of single pods that await a replacement.
+	gangs     map[lineage]*job
+	displaced index[lineage, *job, bool]
+	// alarms are when jobs must be looked at again, and ailing are the nodes whose time-out runs.
+	alarms map[*job]model.Time
+	ailing map[model.NodeName]bool
+	outbox outbox
+
+	dirtyNodes   map[model.NodeName]bool
+	dirtyBudgets map[types.NamespacedName]bool
+	dirtyPods    []*pod
+	dirtyJobs    []*job
+	// opened is the time of the first turn.
+	opened model.Time
+	serial uint64
+}
+
+func newCluster(b *Backend) *cluster {
+	return &cluster{
+		backend: b, settings: &b.settings,
+		nodes: map[model.NodeName]*node{}, namespaces: map[string]namespaceFacts{},
+		pods: index[string, string, *pod]{}, podsOn: index[model.NodeName, *pod, bool]{},
+		podsOf: index[gangKey, *pod, bool]{}, podsOfJob: index[types.NamespacedName, *pod, bool]{},
+		batchJobs: newBatchJobs(), podGroups: map[gangKey]*podGroup{}, budgets: index[string, string, *budgetFacts]{},
+		claims: map[types.NamespacedName]*claimFacts{}, volumes: map[string]*volumeFacts{}, queues: newQueues(),
+		sets:     nodeSets{byKey: map[string]*nodeSet{}, stale: map[string]bool{}},
+		censuses: index[string, model.Counter, *census]{},
+		jobs:     map[model.JobID]*job{}, gangs: map[lineage]*job{}, displaced: index[lineage, *job, bool]{},
+		alarms: map[*job]model.Time{}, ailing: map[model.NodeName]bool{}, outbox: newOutbox(),
+		dirtyNodes: map[model.NodeName]bool{}, dirtyBudgets: map[types.NamespacedName]bool{},
+	}
+}
+
+// settle tells the engine all that has changed, so that the decision which follows sees the cluster as it is.
+func (c *cluster) settle() {
+	c.opened = cmp.Or(c.opened, c.turn.Now)
+	c.flushQueues()
+	c.flushBudgets()
+	lost := c.flushNodes()
+	for len(c.dirtyPods)+len(c.dirtyJobs) > 0 {
+		pods := c.dirtyPods
+		c.dirtyPods = nil
+		// Those that leave go first, so that their replacements find their places.
+		for _, p := range pods {
+			c.dismiss(p)
+		}
+		for _, p := range pods {
+			c.settlePod(p)
+		}
+		c.flushSets()
+		jobs := c.dirtyJobs
+		c.dirtyJobs = nil
+		for _, j := range jobs {
+			j.dirty = false
+			c.settleJob(j)
+		}
+	}
+	c.flushSets()
+	// Only now, when no worker is left on them: the engine would otherwise stop the rest of a gang.
+	for _, name := range lost {
+		c.pushNode(name)
+	}
+}
+
+// ring marks the jobs and nodes whose time is up.
+func (c *cluster) ring() {
+	for j, at := range c.alarms {
+		if at <= c.turn.Now {
+			delete(c.alarms, j)
+			c.touchJob(j)
+		}
+	}
+	for name := range c.ailing {
+		if c.overdue(c.nodes[name]) {
+			delete(c.ailing, name)
+			c.dirtyNodes[name] = true
+		}
+	}
+}
+
+// remind has the job settled again at the given time, or sooner.
+func (c *cluster) remind(j *job, at model.Time) {
+	if earlier, ok := c.alarms[j]; !ok || at < earlier {
+		c.alarms[j] = at
+	}
+}
+
+func (c *cluster) touch(p *pod) {
+	if !p.dirty {
+		p.dirty, c.dirtyPods = true, append(c.dirtyPods, p)
+	}
+}
+
+// touchAll goes by age, which becomes the order of submission.
+func (c *cluster) touchAll(pods iter.Seq[*pod]) {
+	for _, p := range slices.SortedFunc(pods, olderFirst) {
+		c.touch(p)
+	}
+}
+
+func olderFirst(a, b *pod) int { return compareAge(&a.object, &b.object) }
+
+func (c *cluster) touchJob(j *job) {
+	if j != nil && !j.dirty {
+		j.dirty, c.dirtyJobs = true, append(c.dirtyJobs, j)
+	}
+}
+
+// podsIn yields the pods of a namespace, or of all if it is empty.
+func (c *cluster) podsIn(namespace string) iter.Seq[*pod] {
+	if namespace != "" {
+		return maps.Values(c.pods[namespace])
+	}
+	return func(yield func(*pod) bool) {
+		for _, pods := range c.pods {
+			for _, p := range pods {
+				if !yield(p) {
+					return
+				}
+			}
+		}
+	}
+}
+
+type namespaceFacts struct {
+	known  bool
+	labels map[string]string
+	notes  notes
+}
+
+func readNamespace(from *corev1.Namespace) *namespaceFacts {
+	return &namespaceFacts{known: true, labels: from.Labels, notes: readNotes(from)}
+}
+
+func (c *cluster) onNamespace(ch change[namespaceFacts]) {
+	name := ch.name.Name
+	if ch.gone {
+		delete(c.namespaces, name)
+	} else if !reflect.DeepEqual(c.namespaces[name], *ch.facts) {
+		c.namespaces[name] = *ch.facts
+		c.touchAll(c.podsIn(name))
+	}
+}

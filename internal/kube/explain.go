@@ -1,0 +1,164 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"allot.dev/allot/internal/model"
+)
+
+// A verdict is what a waiting pod's status says.
+type verdict struct {
+	reason, message string
+	// nominee is the node that is being cleared for it.
+	nominee model.NodeName
+}
+
+// told is how often a pod has been written to. Each new message doubles the pause before the next.
+type told struct {
+	at, eventAt model.Time
+	pause       model.Duration
+	eventReason string
+}
+
+const (
+	shortestRewrite = model.Second
+	longestRewrite  = 5 * model.Minute
+	eventPause      = 10 * model.Second
+)
+
+// conditionReason is Unschedulable only where more nodes would help, since autoscalers add nodes on that word.
+func conditionReason(r *model.Reason) string {
+	if !r.OnQuota() {
+		return corev1.PodReasonUnschedulable
+	}
+	switch r.Kind {
+	case model.ReasonAwaitingPods:
+		return "WaitingForPods"
+	case model.ReasonUnsupported:
+		return "Unsupported"
+	case model.ReasonBadRequest, model.ReasonNoQueue, model.ReasonNotAllowed, model.ReasonJobLimit:
+		return "Refused"
+	case model.ReasonEvicting, model.ReasonMinRuntime, model.ReasonMaxEvicting, model.ReasonStillLeaving:
+		return "WaitingForEviction"
+	case model.ReasonBackoff:
+		return "BackingOff"
+	default:
+		return "WaitingForQuota"
+	}
+}
+
+// explain returns the requests that tell up to most of the job's waiting pods why they wait.
+func (c *cluster) explain(j *job, most int) (writes []write) {
+	reason := cmp.Or(j.hold, j.refusal, c.turn.Reason(j.id))
+	nominees := map[*pod]model.NodeName{}
+	if record, _ := c.turn.Job(j.id); record.Reservation != nil && record.Reservation.Firm {
+		next := make([]int, len(j.lineup))
+		for _, h := range record.Reservation.Holds {
+			if g := h.Group; g < len(next) && next[g] < len(j.lineup[g]) {
+				nominees[j.lineup[g][next[g]]] = h.Placement.Node
+				next[g]++
+			}
+		}
+	}
+	for p := range j.members {
+		if p.bound() || len(writes) >= most {
+			continue
+		}
+		var v verdict
+		if own := cmp.Or(c.classOf(p).fault, reason); p.seat != nil && j.bindError != "" {
+			v = verdict{reason: corev1.PodReasonSchedulerError, message: "Binding failed: " + j.bindError}
+		} else if p.seat == nil && own != nil {
+			v = verdict{reason: conditionReason(own), message: c.phrase(j, p, own), nominee: nominees[p]}
+		} else {
+			continue
+		}
+		if w := c.pronounce(p, v); w != nil {
+			writes = append(writes, w)
+		}
+	}
+	return writes
+}
+
+// phrase adds what only this side knows to the engine's words.
+func (c *cluster) phrase(j *job, p *pod, r *model.Reason) string {
+	text := r.Error()
+	switch {
+	case r.Kind == model.ReasonNotAllowed:
+		text = fmt.Sprintf("namespace %q may not use queue %q; add it to the queue's namespaces, or name another queue",
+			p.Namespace, cmp.Or(r.Queue, j.offered.spec.Queue))
+	case !r.OnQuota():
+		text += c.excluded(c.sets.byKey[p.demands.nodes.key])
+	}
+	return clip(text) + fmt.Sprintf(" (allot why %s)", j.id)
+}
+
+// excluded says why nodes are not in a set.
+func (c *cluster) excluded(set *nodeSet) string {
+	if set.excluded != nil {
+		return *set.excluded
+	}
+	counts := map[string]int{}
+	for name, n := range c.nodes {
+		if !set.nodes[name] {
+			counts[set.refusal(n.nodeFacts)]++
+		}
+	}
+	var parts []string
+	for _, cause := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%d %s", counts[cause], cause))
+	}
+	if set.excluded = new(""); len(parts) > 0 {
+		*set.excluded = fmt.Sprintf(". Of %d nodes, these are ruled out: %s", len(c.nodes), strings.Join(parts, ", "))
+	}
+	return *set.excluded
+}
+
+// pronounce returns the request that sets a pod's condition, unless it is right or was written too recently.
+func (c *cluster) pronounce(p *pod, v verdict) write {
+	now, t := c.turn.Now, &p.told
+	news := v.reason != p.verdict.reason || v.nominee != p.verdict.nominee
+	if v == p.verdict || now < t.at.Add(shortestRewrite) || !news && now < t.at.Add(t.pause) {
+		return nil
+	}
+	if t.at, t.pause = now, min(2*t.pause, longestRewrite); news || t.pause == 0 {
+		t.pause = shortestRewrite
+	}
+	if v.reason != t.eventReason && now >= t.eventAt.Add(eventPause) {
+		t.eventAt, t.eventReason = now, v.reason
+		c.tell(p, corev1.EventTypeWarning, "FailedScheduling", v.message)
+	}
+	api, facts := c.backend.api, p.podFacts
+	return func(ctx context.Context) error { return api.setVerdict(ctx, facts, v) }
+}
+
+// warnOfEviction tells a Job, once, that evictions would count against it.
+func (c *cluster) warnOfEviction(j *job) {
+	for p := range j.members {
+		owner := c.batchJobOf(p.podFacts)
+		if owner == nil || !owner.countsEvictions || c.batchJobs.warned[owner.uid] {
+			continue
+		}
+		c.batchJobs.warned[owner.uid] = true
+		message := fmt.Sprintf("Job %s runs on borrowed GPUs, and each pod that is evicted counts against its backoff limit of %d. "+
+			"Set restartPolicy: Never, and add podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}",
+			owner.Name, owner.backoffLimit)
+		c.tell(p, corev1.EventTypeWarning, "EvictionMayFailJob", message)
+		c.outbox.add(event{about: owner.reference("batch/v1", "Job"), kind: corev1.EventTypeWarning, reason: "EvictionMayFailJob", message: message})
+	}
+}
+
+// clip keeps a message within what an Event may hold.
+func clip(text string) string {
+	const most = 900
+	if len(text) > most {
+		return strings.ToValidUTF8(text[:most], "") + "…"
+	}
+	return text
+}

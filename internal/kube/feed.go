@@ -1,0 +1,159 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+)
+
+// A change is news of one object.
+type change[F any] struct {
+	name types.NamespacedName
+	// facts is the last that is known. It is nil for an object that went while nobody was watching.
+	facts *F
+	gone  bool
+}
+
+// live returns the facts, or nil if the object is gone.
+func (c change[F]) live() *F {
+	if c.gone {
+		return nil
+	}
+	return c.facts
+}
+
+// A feed is the store of a reflector. It keeps no objects: it reads the facts from each as it arrives,
+// off the loop's goroutine, and hands them on.
+type feed[O metav1.Object, F any] struct {
+	read    func(O) *F
+	deliver func([]change[F])
+	known   map[types.NamespacedName]bool
+	listed  chan struct{}
+	once    sync.Once
+}
+
+// trimmed stands for an object in the reflector's own store, while the first list streams in.
+type trimmed[F any] struct {
+	metav1.ObjectMeta
+	facts *F
+}
+
+func (f *feed[O, F]) trim(obj any) (*trimmed[F], error) {
+	switch o := obj.(type) {
+	case *trimmed[F]:
+		return o, nil
+	case O:
+		meta := metav1.ObjectMeta{
+			Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID(),
+			ResourceVersion: o.GetResourceVersion(), CreationTimestamp: o.GetCreationTimestamp(),
+		}
+		return &trimmed[F]{meta, f.read(o)}, nil
+	}
+	return nil, fmt.Errorf("the API server sent an unexpected %T", obj)
+}
+
+func (f *feed[O, F]) Transformer() cache.TransformFunc {
+	return func(obj any) (any, error) { return f.trim(obj) }
+}
+
+func (f *feed[O, F]) one(obj any, gone bool) error {
+	t, err := f.trim(obj)
+	if err != nil {
+		return err
+	}
+	name := objectOf(t).NamespacedName
+	if f.known[name] = true; gone {
+		delete(f.known, name)
+	}
+	f.deliver([]change[F]{{name, t.facts, gone}})
+	return nil
+}
+
+func (f *feed[O, F]) Add(obj any) error    { return f.one(obj, false) }
+func (f *feed[O, F]) Update(obj any) error { return f.one(obj, false) }
+func (f *feed[O, F]) Delete(obj any) error { return f.one(obj, true) }
+func (f *feed[O, F]) Resync() error        { return nil }
+
+// Replace delivers a whole list at once: first what is gone, then the rest from the oldest on.
+func (f *feed[O, F]) Replace(list []any, _ string) error {
+	type item struct {
+		object
+		facts *F
+	}
+	items, present := make([]item, len(list)), make(map[types.NamespacedName]bool, len(list))
+	for i, obj := range list {
+		t, err := f.trim(obj)
+		if err != nil {
+			return err
+		}
+		items[i] = item{objectOf(t), t.facts}
+		present[items[i].NamespacedName] = true
+	}
+	slices.SortFunc(items, func(a, b item) int { return compareAge(&a.object, &b.object) })
+	changes := make([]change[F], 0, len(items))
+	for name := range f.known {
+		if !present[name] {
+			changes = append(changes, change[F]{name: name, gone: true})
+		}
+	}
+	for _, it := range items {
+		changes = append(changes, change[F]{name: it.NamespacedName, facts: it.facts})
+	}
+	f.known = present
+	f.deliver(changes)
+	f.once.Do(func() { close(f.listed) })
+	return nil
+}
+
+// follow watches one resource until the back end closes, and applies its changes on the loop. The channel is
+// closed once the first list is on its way there. A resource that is not installed is empty, until it is.
+func follow[O metav1.Object, F any](b *Backend, name string, source cache.ListerWatcher, sample O,
+	read func(O) *F, apply func(*cluster, change[F]),
+) <-chan struct{} {
+	f := &feed[O, F]{read: read, known: map[types.NamespacedName]bool{}, listed: make(chan struct{})}
+	f.deliver = func(changes []change[F]) {
+		b.post(func(c *cluster) {
+			for _, one := range changes {
+				apply(c, one)
+			}
+		})
+	}
+	reflector := cache.NewReflectorWithOptions(source, sample, f, cache.ReflectorOptions{Name: name, Backoff: new(retryPace())})
+	b.running.Go(func() {
+		_ = retry(b.ctx, func() bool { // It ends only with the context.
+			switch err := reflector.ListAndWatchWithContext(b.ctx); {
+			case apierrors.IsNotFound(err):
+				f.once.Do(func() { close(f.listed) })
+			case err != nil && b.ctx.Err() == nil:
+				b.trouble("cannot watch "+name, err)
+			}
+			return false
+		})
+	})
+	return f.listed
+}
+
+// retryPace is the back-off of every request that must get through in the end.
+func retryPace() wait.Backoff {
+	return wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.5, Cap: 5 * time.Second, Steps: 100}
+}
+
+// retry calls try, ever more slowly, until it is done or ctx ends.
+func retry(ctx context.Context, try func() (done bool)) error {
+	for pace := retryPace(); !try(); {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pace.Step()):
+		}
+	}
+	return nil
+}

@@ -1,0 +1,222 @@
+package kube
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"allot.dev/allot/api/v1alpha1"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// pod is a pod's latest facts, and what the scheduler has made of them.
+type pod struct {
+	*podFacts
+	gone, dirty bool
+	// held are the facts whose node sets and censuses are kept up for it.
+	held  *podFacts
+	marks []model.Counter
+	rules []model.Rule
+	// class is nil until it is asked for, and again after each change.
+	class *class
+
+	job  *job
+	seat *seat
+	// target is the node that it is being bound to, or has been. accepted says that the API server said yes.
+	target   model.NodeName
+	accepted bool
+	// calling says that a request about it is under way, and evicted that its eviction was accepted.
+	calling, evicted bool
+	// condemned pods belong to a job that was cancelled or ran out of time, and are not scheduled again.
+	condemned bool
+	// orphaned says that the Job which it names as its owner does not exist.
+	orphaned bool
+
+	// booked is what the engine counts for it, as a worker or, if occupant is set, as an occupant.
+	booked   *booking
+	occupant bool
+	// listedOn is its key in podsOn.
+	listedOn model.NodeName
+	told     told
+}
+
+type booking struct {
+	requests resource.List
+	marks    []model.Counter
+}
+
+func (p *pod) live() bool { return !p.gone && !p.ended() }
+
+func (p *pod) bound() bool { return p.node != "" || p.accepted }
+
+// place is the node that the pod is on or on its way to.
+func (p *pod) place() model.NodeName { return cmp.Or(p.node, p.target) }
+
+func (p *pod) leaving() bool { return p.terminating() || p.evicted }
+
+func (p *podFacts) jobName() types.NamespacedName {
+	return types.NamespacedName{Namespace: p.Namespace, Name: p.owner.name}
+}
+
+func (c *cluster) onPod(ch change[podFacts]) {
+	p := c.pods[ch.name.Namespace][ch.name.Name]
+	if p != nil && (ch.facts == nil || ch.facts.uid != p.uid) {
+		c.update(p, p.podFacts, true)
+		p = nil
+	}
+	if ch.facts == nil {
+		return
+	}
+	if p == nil {
+		p = &pod{podFacts: ch.facts}
+	}
+	c.update(p, ch.facts, ch.gone)
+}
+
+// update takes a pod's new facts into the indexes.
+func (c *cluster) update(p *pod, facts *podFacts, gone bool) {
+	c.pods.remove(p.Namespace, p.Name)
+	c.podsOf.remove(p.gang, p)
+	c.podsOfJob.remove(p.jobName(), p)
+	c.touchGang(p.gang)
+	if j := c.gangs[lineageOfGang(p.gang)]; gone && j != nil && facts.phase == corev1.PodSucceeded && j.hasRun(facts) {
+		j.finishedAndGone++
+	}
+
+	p.podFacts, p.gone = facts, gone
+	if p.live() || !gone && p.gang.kind != "" {
+		c.pods.put(p.Namespace, p.Name, p)
+		if p.gang.kind != "" {
+			c.podsOf.put(p.gang, p, true)
+			c.touchGang(p.gang)
+		}
+		if p.ours && p.owner.isJob() {
+			c.podsOfJob.put(p.jobName(), p, true)
+		}
+	}
+	c.relist(p)
+	c.touch(p)
+
+	// What is new is held before the old is released, so that nothing in steady use is built twice.
+	var held *podFacts
+	if p.live() && (p.ours || p.node != "") {
+		held = facts
+		c.hold(held)
+	}
+	if p.held != nil {
+		c.release(p.held)
+	}
+	p.held = held
+}
+
+// relist files the pod under the node that it takes room on.
+func (c *cluster) relist(p *pod) {
+	place := p.place()
+	if !p.live() {
+		place = ""
+	}
+	// A node that is not ready is given up once the last of our pods on it is being deleted.
+	if n := c.nodes[p.listedOn]; n != nil && n.unready != nil && p.ours && (place == "" || p.terminating()) {
+		c.dirtyNodes[p.listedOn] = true
+	}
+	if place != p.listedOn {
+		c.podsOn.remove(p.listedOn, p)
+		if p.listedOn = place; place != "" {
+			c.podsOn.put(place, p, true)
+		}
+	}
+}
+
+// touchGang notes that a gang's pods or its PodGroup changed.
+func (c *cluster) touchGang(key gangKey) {
+	if key.kind == "" {
+		return
+	}
+	c.touchJob(c.gangs[lineageOfGang(key)])
+	if key.kind.isPodGroup() {
+		c.outbox.podGroups[key] = true
+	}
+}
+
+// eligible reports whether the pod should be a member of some job.
+func (c *cluster) eligible(p *pod) bool {
+	switch {
+	case !p.ours || !p.live():
+		return false
+	case p.place() != "":
+		return c.usable(p.place())
+	}
+	return !p.gated && !p.leaving() && !p.condemned
+}
+
+// dismiss takes the pod out of its seat and its job, if it no longer belongs there.
+func (c *cluster) dismiss(p *pod) {
+	j := p.job
+	if j == nil {
+		return
+	}
+	c.touchJob(j)
+	if p.seat != nil && (p.disruption != "" && (p.terminating() || !p.live()) || p.live() && !c.eligible(p)) {
+		c.displace(j)
+	}
+	if p.seat != nil && (!c.eligible(p) || p.place() != p.seat.node) {
+		j.noteExit(p)
+		p.seat.pod, p.seat, p.booked = nil, nil, nil
+	}
+	if kin, known := c.kinOf(p); !c.eligible(p) || p.seat == nil && known && kin.lineage != j.lineage {
+		delete(j.members, p)
+		p.job = nil
+	}
+}
+
+// settlePod works out what the pod is to the engine: a member of a job, an occupant, or nothing.
+func (c *cluster) settlePod(p *pod) {
+	p.dirty, p.class = false, nil
+	if p.held != nil {
+		p.marks, p.rules = c.relations(p.podFacts)
+	}
+	if p.job == nil && c.eligible(p) {
+		if kin, known := c.kinOf(p); known {
+			c.enlist(p, kin)
+		}
+	}
+	if p.job == nil {
+		c.book(p)
+	}
+	c.touchJob(p.job)
+}
+
+// book has the engine count what a pod really holds: it may be resized, and be matched by new selectors.
+func (c *cluster) book(p *pod) {
+	now, id := c.turn.Now, model.OccupantID(p.uid)
+	occupies := p.live() && p.seat == nil && p.bound() && c.nodes[p.place()] != nil
+	if p.occupant && !occupies {
+		c.turn.RemoveOccupant(now, id)
+		p.occupant = false
+	}
+	same := p.booked != nil && maps.Equal(p.booked.requests, p.requests) && slices.Equal(p.booked.marks, p.marks)
+	switch {
+	case occupies && (!same || !p.occupant):
+		c.turn.SetOccupant(now, model.Occupant{
+			ID: id, Placement: model.Placement{Node: p.place(), Resources: p.requests}, Marks: p.marks, About: "pod " + p.String(),
+		})
+		p.occupant = true
+	case p.seat != nil && !same:
+		c.turn.Rebook(now, p.seat.ref, p.requests, p.marks)
+	default:
+		return
+	}
+	p.booked = &booking{p.requests, p.marks}
+}
+
+// claimedID is the job that the pod was bound for, by its own account.
+func (p *podFacts) claimedID() model.JobID {
+	if p.node == "" {
+		return ""
+	}
+	return model.JobID(p.notes[v1alpha1.KeyJobID])
+}
