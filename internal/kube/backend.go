@@ -118,13 +118,12 @@ func (b *Backend) Close() error {
 	return nil
 }
 
-// Reload puts a new version of the configuration file in force, or returns its faults.
-func (b *Backend) Reload(config model.Config) error {
-	if faults := config.Validate(); faults != nil {
-		return faults
-	}
-	b.post(func(c *cluster) { c.file, c.queues.stale = config, true })
-	return nil
+// Complete takes a reloaded configuration file, and returns it with the Queue objects.
+func (b *Backend) Complete(file model.Config) model.Config {
+	b.cluster.file = file
+	b.cluster.plantQueues()
+	b.post(func(c *cluster) { c.queues.stale = true })
+	return b.cluster.queues.config
 }
 
 // post has a change made on the loop. Changes that wait together are settled together.

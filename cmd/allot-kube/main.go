@@ -1,0 +1,12 @@
+// Command allot-kube is Allot as a Kubernetes scheduler.
+package main
+
+import (
+	"os"
+
+	"allot.dev/allot/internal/kube"
+)
+
+func main() {
+	os.Exit(kube.Main(os.Args[1:], os.Stdout, os.Stderr))
+}
