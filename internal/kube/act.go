@@ -99,7 +99,7 @@ func (c *cluster) sendBindings(j *job) {
 			c.remind(j, s.retryAt)
 			continue
 		}
-		if s.retryAt != 0 && !c.admits(s.node, p) {
+		if s.retryAt != 0 && !c.admits(s, p) {
 			c.unseat(p)
 			continue
 		}

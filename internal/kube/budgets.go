@@ -13,7 +13,7 @@ const overlapping = "(more than one PodDisruptionBudget)"
 
 // budgetFacts is a PodDisruptionBudget.
 type budgetFacts struct {
-	name types.NamespacedName
+	name       types.NamespacedName
 	selector   labels.Selector
 	uid        types.UID
 	generation int64

@@ -206,7 +206,9 @@ func (p hostPort) counter(address string) model.Counter {
 	return model.Counter{Name: "host port " + p.port + " " + address, Level: model.WithinNode}
 }
 
-func (p hostPort) marks() []model.Counter { return []model.Counter{p.counter("any"), p.counter(p.address)} }
+func (p hostPort) marks() []model.Counter {
+	return []model.Counter{p.counter("any"), p.counter(p.address)}
+}
 
 func (p hostPort) rules() []model.Rule {
 	if p.address == "" {

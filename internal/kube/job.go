@@ -78,7 +78,9 @@ func lineageOfGang(key gangKey) lineage {
 	return newLineage(key.Namespace, string(key.kind), key.Name)
 }
 
-func lineageOfOwner(namespace string, owner types.UID) lineage { return newLineage(namespace, string(owner)) }
+func lineageOfOwner(namespace string, owner types.UID) lineage {
+	return newLineage(namespace, string(owner))
+}
 
 // kin says whom a pod belongs with.
 type kin struct {
@@ -183,7 +185,9 @@ func (c *cluster) addJob(id model.JobID, l lineage, since model.Time) *job {
 	return j
 }
 
-func submittedFirst(a, b *job) int { return cmp.Or(cmp.Compare(a.since, b.since), cmp.Compare(a.serial, b.serial)) }
+func submittedFirst(a, b *job) int {
+	return cmp.Or(cmp.Compare(a.since, b.since), cmp.Compare(a.serial, b.serial))
+}
 
 // displace notes that the job is losing room through no wish of its own, so that new pods take its place.
 func (c *cluster) displace(j *job) {

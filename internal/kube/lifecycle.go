@@ -70,15 +70,15 @@ func (c *cluster) vacate(j *job, q quorum) {
 			c.halt(j, cmp.Or(j.ending, model.Ending{State: model.Cancelled, Cause: model.CauseCancel, Message: "its pods are gone"}), 0)
 		}
 	}
-	kept := 0
-	if record, _ := c.turn.Job(j.id); record.Ending == nil && j.hold != nil {
-		kept = q.need - j.countSeats((*seat).stays)
+	short := 0
+	if record, _ := c.turn.Job(j.id); record.Ending == nil {
+		short = q.need - j.countSeats((*seat).stays)
 	}
 	for _, s := range j.sortedSeats() {
 		switch {
 		case s.pod != nil:
-		case s.stop == nil && kept > 0 && c.usable(s.node):
-			kept--
+		case short > 0 && s.stop == nil && c.usable(s.node) && (j.hold != nil || c.refill(j, s)):
+			short--
 		default:
 			delete(j.seats, s.ref)
 			c.turn.Report(c.turn.Now, model.Report{Worker: s.ref, Outcome: model.Left})
@@ -87,6 +87,19 @@ func (c *cluster) vacate(j *job, q quorum) {
 	if len(j.seats) == 0 {
 		j.finishedAndGone, j.ending, j.progress = 0, model.Ending{}, progress{rollbacks: j.rollbacks, bindError: j.bindError}
 	}
+}
+
+// refill gives an empty seat to a waiting member that is like the one that left, if there is one.
+func (c *cluster) refill(j *job, s *seat) bool {
+	for _, p := range j.byAge() {
+		if p.waits() && c.classOf(p).fault == nil && c.admits(s, p) {
+			p.target = s.node
+			c.relist(p)
+			j.seat(s.ref, s.node, p)
+			return true
+		}
+	}
+	return false
 }
 
 // noticeDeletion tells the engine when all of a job's pods are being deleted by others, since that room is being freed.

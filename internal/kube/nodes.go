@@ -39,7 +39,9 @@ func (c *cluster) onNode(ch change[nodeFacts]) {
 }
 
 // usable reports whether workers can hold room on the node.
-func (c *cluster) usable(name model.NodeName) bool { return c.nodes[name] != nil && !c.nodes[name].down }
+func (c *cluster) usable(name model.NodeName) bool {
+	return c.nodes[name] != nil && !c.nodes[name].down
+}
 
 func (c *cluster) overdue(n *node) bool {
 	return n.ailingSince != 0 && c.turn.Now >= n.ailingSince.Add(c.settings.NodeTimeout)
@@ -102,20 +104,8 @@ func (c *cluster) describe(n *node) model.Node {
 	return described
 }
 
-// admits checks again, against the latest facts, that a pod may go to the node that was chosen for it.
-func (c *cluster) admits(name model.NodeName, p *pod) bool {
-	if !c.usable(name) || !c.sets.byKey[p.demands.nodes.key].nodes[name] {
-		return false
-	}
-	for resource, asked := range p.requests {
-		for other := range c.podsOn[name] {
-			if other != p {
-				asked += other.requests[resource]
-			}
-		}
-		if have, counted := c.nodes[name].allocatable[resource]; counted && asked > have {
-			return false
-		}
-	}
-	return true
+// admits checks again, against the latest facts, that a pod may go to a seat that was placed some time ago.
+func (c *cluster) admits(s *seat, p *pod) bool {
+	return c.usable(s.node) && c.sets.byKey[p.demands.nodes.key].nodes[s.node] &&
+		c.classOf(p).name == p.job.groups[s.ref.Group].Name && c.turn.StillFits(s.ref)
 }

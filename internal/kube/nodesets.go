@@ -26,8 +26,8 @@ const (
 // A nodeFilter is what a pod asks of a node itself, whatever runs there.
 type nodeFilter struct {
 	// key is equal for equal filters, and names their set of nodes.
-	key    string
-	checks nodeChecks
+	key         string
+	checks      nodeChecks
 	selector    map[string]string
 	affinity    *corev1.Affinity
 	tolerations []corev1.Toleration
@@ -59,7 +59,9 @@ func (f *nodeFilter) tolerates(taints ...corev1.Taint) bool {
 	return !untolerated
 }
 
-func (f *nodeFilter) ignoresCordons() bool { return f.checks&checkOpen != 0 && f.tolerates(cordonTaint) }
+func (f *nodeFilter) ignoresCordons() bool {
+	return f.checks&checkOpen != 0 && f.tolerates(cordonTaint)
+}
 
 // A nodeSet is the nodes that pass a filter, for all the pods that share it.
 type nodeSet struct {

@@ -232,10 +232,16 @@ func (w *world) pods(prefix string) []corev1.Pod {
 	return slices.DeleteFunc(list.Items, func(p corev1.Pod) bool { return !strings.HasPrefix(p.Name, prefix) })
 }
 
-func gpusOf(p *corev1.Pod) int64 { return p.Spec.Containers[0].Resources.Limits.Name(nvidiaGPU, "").Value() }
+func gpusOf(p *corev1.Pod) int64 {
+	return p.Spec.Containers[0].Resources.Limits.Name(nvidiaGPU, "").Value()
+}
 
-func hasEnded(p *corev1.Pod) bool { return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed }
-func isBound(p *corev1.Pod) bool  { return p.Spec.NodeName != "" && p.DeletionTimestamp == nil && !hasEnded(p) }
+func hasEnded(p *corev1.Pod) bool {
+	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
+}
+func isBound(p *corev1.Pod) bool {
+	return p.Spec.NodeName != "" && p.DeletionTimestamp == nil && !hasEnded(p)
+}
 func isTerminating(p *corev1.Pod) bool { return p.DeletionTimestamp != nil }
 
 func verdictOf(p *corev1.Pod) verdict {

@@ -118,6 +118,14 @@ func (p *Plane) RunScheduler() (*Process, error) {
 		"--leader-elect=false", "--kube-api-qps", "100000", "--kube-api-burst", "100000")
 }
 
+// PIDs returns the ids of all that the plane has started.
+func (p *Plane) PIDs() (pids []int) {
+	for _, process := range p.processes {
+		pids = append(pids, process.PID())
+	}
+	return pids
+}
+
 // Stop ends all that the plane started.
 func (p *Plane) Stop() {
 	for _, process := range p.processes {

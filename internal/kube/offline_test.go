@@ -1,0 +1,207 @@
+package kube
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/engine"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/server"
+)
+
+// offline is the back end and the engine on a clock that the test sets, with no API server. It serves for what
+// takes minutes or a newer Kubernetes. Requests are queued and never sent.
+type offline struct {
+	*cluster
+	t      *testing.T
+	engine *engine.Engine
+	now    model.Time
+}
+
+func newOffline(t *testing.T, configuration string) *offline {
+	file, err := config.Parse("test", []byte(configuration))
+	check(t, err)
+	b := &Backend{settings: file.Kubernetes.WithDefaults(), log: slog.Default(), calls: newCallQueue(), ctx: context.Background()}
+	b.cluster = newCluster(b)
+	o := &offline{cluster: b.cluster, t: t, now: model.TimeOf(time.Now())}
+	o.file = file.Config
+	var facts model.Facts
+	o.restore(&facts)
+	o.engine, err = engine.New(o.now, facts, engine.Options{Patient: true})
+	check(t, err)
+	o.seeNamespace(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns"}})
+	return o
+}
+
+// after lets time pass, and takes turns until there is nothing more to say.
+func (o *offline) after(d model.Duration) {
+	o.now = o.now.Add(d)
+	o.backend.post((*cluster).ring)
+	for len(o.backend.mail) > 0 {
+		o.backend.takeTurn(server.Turn{Engine: o.engine, Now: o.now})
+		plan := o.engine.Decide(o.now)
+		batch := server.Batch{Actions: plan.Actions, Events: plan.Events, Jobs: map[model.JobID]server.Job{}}
+		for _, action := range plan.Actions {
+			record, _ := o.engine.Job(action.Worker.Job)
+			batch.Jobs[action.Worker.Job] = server.Job{JobRecord: record}
+		}
+		o.backend.Act(batch)
+	}
+}
+
+func see[F any](o *offline, object metav1.Object, facts *F, gone bool, apply func(*cluster, change[F])) {
+	o.backend.post(func(c *cluster) { apply(c, change[F]{objectOf(object).NamespacedName, facts, gone}) })
+	o.after(0)
+}
+
+func (o *offline) seeNamespace(n *corev1.Namespace) {
+	see(o, n, readNamespace(n), false, (*cluster).onNamespace)
+}
+func (o *offline) seeNode(n *corev1.Node) { see(o, n, readNode(n), false, (*cluster).onNode) }
+func (o *offline) seeGone(p *corev1.Pod)  { see(o, p, readPod(p, o.settings), true, (*cluster).onPod) }
+
+func (o *offline) seePod(p *corev1.Pod) *corev1.Pod {
+	if p.Namespace == "" {
+		p.Namespace, p.UID, p.CreationTimestamp = "ns", types.UID(p.Name), metav1.NewTime(o.now.Clock())
+	}
+	see(o, p, readPod(p, o.settings), false, (*cluster).onPod)
+	return p
+}
+
+// target is the node that the pod is being bound to, if any.
+func (o *offline) target(p *corev1.Pod) string { return string(o.pods[p.Namespace][p.Name].target) }
+
+// runs answers the pod's binding, and starts it.
+func (o *offline) runs(p *corev1.Pod) *corev1.Pod {
+	o.t.Helper()
+	if p.Spec.NodeName, p.Status.Phase = o.target(p), corev1.PodRunning; p.Spec.NodeName == "" {
+		o.t.Fatalf("%s has no node", p.Name)
+	}
+	known := o.pods[p.Namespace][p.Name]
+	o.backend.post(func(c *cluster) { c.onBinding(known, known.seat, nil, false) })
+	return o.seePod(p)
+}
+
+func (o *offline) stopped(p *corev1.Pod) bool { return o.pods[p.Namespace][p.Name].seat.stop != nil }
+
+func (o *offline) terminates(p *corev1.Pod) {
+	p.DeletionTimestamp = new(metav1.NewTime(o.now.Add(30 * model.Second).Clock()))
+	p.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: evictedByAPI}}
+	o.seePod(p)
+}
+
+func TestAStuckVictimHoldsNeitherTheTakerNorItsReplacement(t *testing.T) {
+	o := newOffline(t, ownerAndGuest)
+	o.seeNode(newNode("a", 8))
+	o.seeNode(newNode("b", 8))
+	other := o.runs(o.seePod(newPod("other", 8, inQueue("guest"))))
+	stuck := o.runs(o.seePod(newPod("stuck", 8, inQueue("guest"), annotate("priority", "low"), ownedBy("run"))))
+	submitted := o.pods["ns"]["stuck"].job.since
+	o.after(model.Minute)
+	own := o.seePod(newPod("own", 8, inQueue("owner")))
+	check(t, equal([2]bool{o.stopped(stuck), o.stopped(other)}, [2]bool{true, false}))
+	o.terminates(stuck)
+	heir := o.seePod(newPod("heir", 8, inQueue("guest"), annotate("priority", "low"), ownedBy("run")))
+
+	o.after(2 * model.Minute)
+	check(t, equal(o.stopped(other), true))
+	o.seeGone(other)
+	check(t, equal(o.target(own), other.Spec.NodeName))
+	o.seeNode(newNode("c", 8))
+	check(t, equal(o.target(heir), "c"))
+	record, _ := o.engine.Job(o.pods["ns"]["heir"].job.id)
+	check(t, equal(record.Submitted, submitted))
+	check(t, equal(o.engine.Queues(o.now)[1].Used["gpu"], 16_000))
+	o.seeGone(stuck)
+	check(t, equal(len(o.jobs), 2))
+}
+
+func TestAPlaceThatNobodyTakesIsGivenUp(t *testing.T) {
+	o := newOffline(t, "")
+	o.seeNode(newNode("a", 8))
+	drained := o.runs(o.seePod(newPod("drained", 8, ownedBy("run"))))
+	o.terminates(drained)
+	o.seeGone(drained)
+	o.after(9 * model.Minute)
+	check(t, equal(o.engine.Queues(o.now)[0].Waiting, 1))
+	check(t, equal(o.engine.Queues(o.now)[0].Demand["gpu"], 0))
+	o.after(2 * model.Minute)
+	check(t, equal(o.engine.Queues(o.now)[0].Waiting, 0))
+	check(t, equal(len(o.jobs)+len(o.displaced)+len(o.alarms)+len(o.pods)+len(o.podsOn)+len(o.sets.byKey), 0))
+}
+
+func TestADeadNodeIsGivenUpOnlyOnceItsPodsAre(t *testing.T) {
+	o := newOffline(t, "")
+	o.seeNode(newNode("a", 8))
+	p := o.runs(o.seePod(newPod("p", 8, ownedBy("run"))))
+	o.seeNode(newNode("a", 8, func(n *corev1.Node) { n.Status.Conditions[0].Status = corev1.ConditionUnknown }))
+	o.after(model.Hour)
+	check(t, equal(o.engine.Nodes()[0].Node.Down, false))
+	o.terminates(p)
+	check(t, equal(o.engine.Nodes()[0].Node.Down, true))
+	check(t, equal(o.engine.Queues(o.now)[0].Used["gpu"], 0))
+
+	// Should it come back, the pod is still there until its kubelet says otherwise.
+	heir := o.seePod(newPod("heir", 8, ownedBy("run")))
+	o.seeNode(newNode("a", 8))
+	check(t, equal(o.target(heir), ""))
+	o.seeGone(p)
+	check(t, equal(o.target(heir), "a"))
+}
+
+func TestAKubernetesPodGroup(t *testing.T) {
+	o := newOffline(t, "")
+	for _, n := range []string{"a1", "b1", "b2"} {
+		o.seeNode(newNode(n, 8, labelled("rack="+n[:1])))
+	}
+	source := podGroupSources[2]
+	seeGroup := func(name, spec string) *podGroup {
+		var object unstructured.Unstructured
+		check(t, yaml.Unmarshal([]byte("{apiVersion: scheduling.k8s.io/v1beta1, kind: PodGroup, metadata: {namespace: ns, name: "+name+"}, spec: "+spec+"}"), &object))
+		group := source.read(&object)
+		see(o, &object, group, false, source.apply)
+		return group
+	}
+	member := spec("schedulingGroup: {podGroupName: gang}")
+	group := seeGroup("gang", "{schedulingPolicy: {gang: {minCount: 2}}, schedulingConstraints: {topology: [{key: rack}]}}")
+	first := o.seePod(newPod("first", 8, member))
+	check(t, equal(o.target(first), ""))
+	second := o.seePod(newPod("second", 8, member))
+	check(t, equal(o.runs(first).Spec.NodeName+o.runs(second).Spec.NodeName, "b1b2"))
+	var conditions []metav1.Condition
+	group.setScheduled(&conditions, o.countPods(gangKey{nativeGang, group.NamespacedName}))
+	check(t, equal(conditions[0].Type+"="+string(conditions[0].Status), "PodGroupInitiallyScheduled=True"))
+
+	one, two := o.seePod(newPod("one", 8, spec("schedulingGroup: {podGroupName: basic}"))), o.seePod(newPod("two", 8, spec("schedulingGroup: {podGroupName: basic}")))
+	check(t, equal(o.target(one), ""))
+	seeGroup("basic", "{schedulingPolicy: {basic: {}}}")
+	check(t, equal(o.target(one)+"|"+o.target(two), "a1|"))
+}
+
+func TestQueueLimitsHoldPodsBackWithoutLosingThem(t *testing.T) {
+	o := newOffline(t, "queues: [{name: a, maxWaitingPerUser: 1, maxWorkersPerJob: 2}]")
+	pods := []*corev1.Pod{o.seePod(newPod("p0", 1)), o.seePod(newPod("p1", 1)), o.seePod(newPod("p2", 1))}
+	o.seeNode(newNode("a", 8))
+	for range pods {
+		o.after(model.Second)
+		o.collect(server.Turn{Engine: o.engine, Now: o.now})
+		o.after(0)
+	}
+	for _, p := range pods {
+		o.runs(p)
+	}
+	first, second := o.seePod(newPod("g0", 1, inGang("g", 2))), o.seePod(newPod("g1", 1, inGang("g", 2)))
+	o.runs(first)
+	o.runs(second)
+	check(t, equal(o.target(o.seePod(newPod("g2", 1, inGang("g", 2)))), ""))
+	check(t, equal(o.pods["ns"]["g2"].job.refusal.Kind, model.ReasonJobLimit))
+}
