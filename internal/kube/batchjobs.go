@@ -107,7 +107,7 @@ func newBatchJobs() batchJobs {
 func (c *cluster) onBatchJob(ch change[batchJobFacts]) {
 	jobs := &c.batchJobs
 	old, facts := jobs.byName[ch.name], ch.live()
-	store(jobs.byName, ch.name, facts)
+	assign(jobs.byName, ch.name, facts)
 	if old != nil {
 		jobs.bySet.remove(old.set, old.Name)
 		c.touchGang(old.set)

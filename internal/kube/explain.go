@@ -92,7 +92,7 @@ func (c *cluster) phrase(j *job, p *pod, r *model.Reason) string {
 	switch {
 	case r.Kind == model.ReasonNotAllowed:
 		text = fmt.Sprintf("namespace %q may not use queue %q; add it to the queue's namespaces, or name another queue",
-			p.Namespace, cmp.Or(r.Queue, j.offered.spec.Queue))
+			p.Namespace, cmp.Or(r.Queue, j.offered.Spec.Queue))
 	case !r.OnQuota():
 		text += c.excluded(c.sets.byKey[p.demands.nodes.key])
 	}

@@ -16,8 +16,8 @@ func (x index[Outer, Inner, V]) remove(outer Outer, inner Inner) {
 	}
 }
 
-// store sets a key, or deletes it if the value is nil.
-func store[K comparable, V any](m map[K]*V, key K, value *V) {
+// assign sets a key, or deletes it if the value is nil.
+func assign[K comparable, V any](m map[K]*V, key K, value *V) {
 	if value == nil {
 		delete(m, key)
 	} else {

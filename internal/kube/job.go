@@ -28,8 +28,10 @@ type job struct {
 	groups []model.Group
 	lineup [][]*pod
 	// offered is what the engine was last told, and nil until it has been. refusal is why it did not agree.
-	offered *offer
+	offered *model.Offer
 	refusal *model.Reason
+	// agreed says that the same offer need not be made again: it was accepted, under the present queues.
+	agreed bool
 	// hold is why the waiting members are not in line.
 	hold *model.Reason
 	// least is the last known size of the gang, which outlasts its PodGroup.

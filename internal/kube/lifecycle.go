@@ -11,12 +11,6 @@ import (
 // replacementPatience is the longest that an evicted pod's place is kept. A Job's back-off is shorter.
 const replacementPatience = 10 * model.Minute
 
-// offer is what the engine is told of a job.
-type offer struct {
-	spec model.JobSpec
-	gate *model.Reason
-}
-
 // settleJob brings the engine's view of a job in line with its pods.
 func (c *cluster) settleJob(j *job) {
 	if c.jobs[j.id] != j {
@@ -138,7 +132,7 @@ func (c *cluster) retire(j *job) {
 	if due := j.displacedAt.Add(patience); j.displacedAt != 0 && c.turn.Now < due && c.replaceable(j) {
 		c.remind(j, due)
 		j.hold = awaiting("its pods were evicted, and their replacements do not exist yet")
-		c.propose(j, offer{j.offered.spec, j.hold})
+		c.propose(j, model.Offer{Spec: j.offered.Spec, Gate: j.hold})
 		return
 	} else if j.displacedAt != 0 {
 		message = "its pods were evicted, and nothing replaced them"
@@ -178,8 +172,8 @@ func (c *cluster) present(j *job, spec model.JobSpec, q quorum, members []*pod) 
 		}
 		c.regroup(j, q, shown)
 		spec.Groups = j.groups
-		c.propose(j, offer{spec, j.hold})
-		if kind := model.Value(j.refusal, model.Reason{}).Kind; len(strays) == 0 || kind == model.ReasonNoQueue || kind == model.ReasonNotAllowed {
+		c.propose(j, model.Offer{Spec: spec, Gate: j.hold, Running: len(strays) > 0})
+		if len(strays) == 0 || j.refusal != nil {
 			return
 		}
 	}
@@ -187,32 +181,28 @@ func (c *cluster) present(j *job, spec model.JobSpec, q quorum, members []*pod) 
 		waiting = nil
 	}
 	c.regroup(j, q, slices.Concat(strays, waiting))
-	if c.reshape(j, spec.Queue); j.refusal != nil && len(waiting) > 0 {
-		// A limit of the queue keeps the newcomers out. The others go on.
-		refusal := j.refusal
-		c.regroup(j, q, slices.Clone(strays))
-		c.reshape(j, spec.Queue)
-		j.refusal = refusal
-	}
+	c.reshape(j, spec.Queue)
 	c.adopt(j, strays)
 }
 
 // propose submits a job that holds no room, or replaces what was submitted.
-func (c *cluster) propose(j *job, next offer) {
-	if j.refusal == nil && j.offered != nil && reflect.DeepEqual(*j.offered, next) {
+func (c *cluster) propose(j *job, next model.Offer) {
+	if next.Since = j.since; j.agreed && reflect.DeepEqual(*j.offered, next) {
 		return
 	}
-	j.offered, j.refusal = &next, c.turn.Offer(c.turn.Now, next.spec, j.since, next.gate)
+	j.offered, j.refusal = &next, c.turn.Offer(c.turn.Now, next)
+	j.agreed = j.refusal == nil
 }
 
 // reshape changes the groups of a job that holds room.
 func (c *cluster) reshape(j *job, queue model.QueuePath) {
-	next := offer{spec: j.offered.spec}
-	next.spec.Groups, next.spec.Queue = j.groups, queue
-	if j.refusal == nil && reflect.DeepEqual(*j.offered, next) {
+	next := model.Offer{Spec: j.offered.Spec}
+	next.Spec.Groups, next.Spec.Queue = j.groups, queue
+	if j.agreed && reflect.DeepEqual(*j.offered, next) {
 		return
 	}
 	j.offered, j.refusal = &next, c.turn.Regroup(c.turn.Now, j.id, j.groups, queue)
+	j.agreed = j.refusal == nil
 }
 
 func (c *cluster) adopt(j *job, strays []*pod) {

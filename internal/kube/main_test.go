@@ -83,7 +83,7 @@ func (p *plane) start() (err error) {
 
 // define installs resource definitions, and waits until they are served.
 func (p *plane) define(documents string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), *patience)
 	defer cancel()
 	for document := range strings.SplitSeq(documents, "\n---\n") {
 		var object unstructured.Unstructured

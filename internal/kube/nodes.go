@@ -59,10 +59,6 @@ func (c *cluster) flushNodes() (lost []model.NodeName) {
 		} else {
 			lost = append(lost, name)
 		}
-		// Their occupants are set again, since marks are counted under the labels that the node had then.
-		for p := range c.podsOn[name] {
-			p.booked = nil
-		}
 		c.touchAll(maps.Keys(c.podsOn[name]))
 	}
 	clear(c.dirtyNodes)

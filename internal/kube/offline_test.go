@@ -72,6 +72,7 @@ func (o *offline) seeGone(p *corev1.Pod)  { see(o, p, readPod(p, o.settings), tr
 func (o *offline) seePod(p *corev1.Pod) *corev1.Pod {
 	if p.Namespace == "" {
 		p.Namespace, p.UID, p.CreationTimestamp = "ns", types.UID(p.Name), metav1.NewTime(o.now.Clock())
+		p.Spec.Containers[0].Resources.Requests = p.Spec.Containers[0].Resources.Limits
 	}
 	see(o, p, readPod(p, o.settings), false, (*cluster).onPod)
 	return p

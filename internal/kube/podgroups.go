@@ -92,7 +92,7 @@ func decode[T any](from *unstructured.Unstructured, into *T) error {
 func (s podGroupSource) apply(c *cluster, ch change[podGroup]) {
 	key := gangKey{s.kind, ch.name}
 	old, group := c.podGroups[key], ch.live()
-	store(c.podGroups, key, group)
+	assign(c.podGroups, key, group)
 	if group != nil {
 		if group.seen = c.turn.Now; old != nil && old.uid == group.uid {
 			group.seen = old.seen

@@ -51,7 +51,7 @@ func newQueues() queues { return queues{objects: map[string]*queueFacts{}, inFor
 func (c *cluster) onQueue(ch change[queueFacts]) {
 	q, name := &c.queues, ch.name.Name
 	old, facts := q.objects[name], ch.live()
-	store(q.objects, name, facts)
+	assign(q.objects, name, facts)
 	if c.opened == 0 && facts != nil && facts.status.InForce != nil {
 		q.inForce[name] = facts.status.InForce
 	}
@@ -65,7 +65,7 @@ func (c *cluster) plantQueues() {
 	if len(config.Queues) == 0 {
 		wanted := specs{}
 		for name, o := range q.objects {
-			if store(wanted, name, q.inForce[name]); o.fault == nil {
+			if assign(wanted, name, q.inForce[name]); o.fault == nil {
 				wanted[name] = &o.spec
 			}
 		}
@@ -99,6 +99,7 @@ func (c *cluster) flushQueues() {
 		}
 	}
 	for _, j := range slices.SortedFunc(maps.Values(c.jobs), submittedFirst) {
+		j.agreed = false
 		c.touchJob(j)
 	}
 }

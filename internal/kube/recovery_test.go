@@ -174,7 +174,7 @@ func TestKillsAtRandomLeaveEveryGangWhole(t *testing.T) {
 		w.launch("")
 		select {
 		case <-due:
-		case <-time.After(patience):
+		case <-time.After(*patience):
 			t.Fatal("the scheduler wrote nothing")
 		}
 		time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
@@ -243,7 +243,7 @@ func TestANodeThatFaltersCostsNoRunningJob(t *testing.T) {
 		w.eventually("the scheduler sees "+what, func() error {
 			list, err := w.allot.Nodes(w.ctx)
 			check(t, err)
-			return equal(is(list.Nodes[0].NodeStatus), true)
+			return equal(is(list.Nodes[0]), true)
 		})
 	}
 	w.patchNode("n-0", `status: {allocatable: {nvidia.com/gpu: "4"}, conditions: [{type: Ready, status: Unknown}]}`, "status")

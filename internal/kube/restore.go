@@ -38,7 +38,7 @@ func (c *cluster) restoreJob(record *model.JobRecord, claimants []*pod) {
 	spec := &record.Spec
 	namespace, _, _ := strings.Cut(spec.Name, "/")
 	j := c.addJob(spec.ID, lineage{namespace, string(spec.ID[:lineageLetters])}, record.Submitted)
-	j.groups, j.offered = spec.Groups, &offer{spec: *spec, gate: record.Gate}
+	j.groups, j.offered = spec.Groups, &model.Offer{Spec: *spec, Gate: record.Gate}
 	for _, g := range spec.Groups {
 		j.least += g.Least()
 	}

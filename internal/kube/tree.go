@@ -112,7 +112,7 @@ func (p *planter) plant(wanted, lastGood specs) (inForce specs, faults map[strin
 			if _, faults[name] = p.config(inForce); faults[name] == nil {
 				progress = true
 			} else {
-				store(inForce, name, before)
+				assign(inForce, name, before)
 			}
 		}
 	}

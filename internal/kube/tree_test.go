@@ -28,7 +28,7 @@ func TestPlantingKeepsWhatIsGood(t *testing.T) {
 			wanted:   "{p: {guarantee: {gpu: 4}}, p.c: {guarantee: {gpu: 4}}, bad: {lend: {gpu: 1}}}",
 			inForce:  "{p: {guarantee: {gpu: 4}}, p.c: {guarantee: {gpu: 4}}}", faults: "bad: .*lends",
 		},
-		"a loop":             {wanted: "{a: {parent: b}, b: {parent: a}, c: {}}", inForce: "{c: {}}", faults: "a: .*loop b: .*loop"},
+		"a loop":             {wanted: "{a: {parent: b}, b: {parent: a}, c: {}}", inForce: "{c: {}}", faults: "a: .*loop.* b: .*loop"},
 		"a loop is made":     {lastGood: "{a: {}, b: {parent: a}}", wanted: "{a: {parent: b}, b: {parent: a}}", inForce: "{a: {}, b: {parent: a}}", faults: "a: .*loop"},
 		"a deleted parent":   {lastGood: "{p: {max: {gpu: 1}}, p.c: {}, q: {}}", wanted: "{p.c: {}}", inForce: "{p: {max: {gpu: 1}}, p.c: {}}", faults: `p.c: .*"p"`},
 		"one path twice":     {lastGood: "{p: {}, p.c: {}}", wanted: "{p: {}, p.c: {}, c: {parent: p}}", inForce: "{p: {}, p.c: {}}", faults: "c: .*twice"},

@@ -37,12 +37,12 @@ func readVolume(from *corev1.PersistentVolume) *volumeFacts {
 }
 
 func (c *cluster) onClaim(ch change[claimFacts]) {
-	store(c.claims, ch.name, ch.live())
+	assign(c.claims, ch.name, ch.live())
 	c.touchClaimants(ch.name)
 }
 
 func (c *cluster) onVolume(ch change[volumeFacts]) {
-	store(c.volumes, ch.name.Name, ch.live())
+	assign(c.volumes, ch.name.Name, ch.live())
 	if c.opened == 0 {
 		return // The first turn looks at every pod.
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/pem"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -36,7 +37,7 @@ import (
 )
 
 // patience is only a limit for tests that fail.
-var patience = 60 * time.Second
+var patience = flag.Duration("patience", time.Minute, "how long to wait for each condition")
 
 // world is one test's use of the control plane: a namespace, a scheduler, and a proxy between the two
 // that logs requests and can fail them. The test plays the kubelets.
@@ -233,7 +234,7 @@ func (w *world) watchForOverbooking() {
 
 func (w *world) eventually(what string, try func() error) {
 	w.t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(*patience)
 	for pause := 5 * time.Millisecond; ; pause = min(pause*3/2, 100*time.Millisecond) {
 		err := try()
 		if err == nil {
