@@ -30,10 +30,8 @@ type target struct {
 // find returns what an id or a name stands for. What the caller may not see is just like what is not there.
 func (s *Server) find(ctx context.Context, ref string) (target, error) {
 	scope := callerOf(ctx).scope
+	s.catchUp(ctx)
 	found, ok, err := s.lookUp(ctx, scope, ref)
-	if err == nil && !ok && s.options.Trailing && s.loop.flush(ctx) == nil {
-		found, ok, err = s.lookUp(ctx, scope, ref)
-	}
 	if err == nil && !ok {
 		err = refuse(http.StatusNotFound, "there is no job %q among those you may see; 'allot jobs' lists them", ref)
 	}

@@ -36,7 +36,8 @@ func (c *Commit) Empty() bool {
 const (
 	putJob = `INSERT INTO jobs (n, id, array_id, name, owner, queue, state, waiting_since, record, launch)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (id) DO UPDATE SET
-		queue = excluded.queue, state = excluded.state, waiting_since = excluded.waiting_since, record = excluded.record`
+		name = excluded.name, owner = excluded.owner, queue = excluded.queue, state = excluded.state,
+		waiting_since = excluded.waiting_since, record = excluded.record`
 	dropJob    = `DELETE FROM jobs WHERE id = $1`
 	dropEnded  = `DELETE FROM history WHERE id = $1 OR n = $2`
 	putEnded   = `INSERT INTO history (n, id, array_id, name, owner, queue, state, ended, record, launch) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`
