@@ -146,7 +146,7 @@ func (f *flags) run(ctx context.Context, log *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
-	klog.SetSlogLogger(log)
+	klog.SetSlogLogger(log.With("from", "client-go"))
 	backend, err := New(connection, file.Kubernetes, log)
 	if err != nil {
 		return fmt.Errorf("cannot use the kubeconfig: %w", err)

@@ -89,6 +89,9 @@ func (c *cluster) explain(j *job, most int) (writes []write) {
 // phrase adds what only this side knows to the engine's words.
 func (c *cluster) phrase(j *job, p *pod, r *model.Reason) string {
 	text := r.Error()
+	if strings.Contains(r.Advice, " --") {
+		text = r.Message // The flags of `allot submit` are of no use to the owner of a pod.
+	}
 	switch {
 	case r.Kind == model.ReasonNotAllowed:
 		text = fmt.Sprintf("namespace %q may not use queue %q; add it to the queue's namespaces, or name another queue",

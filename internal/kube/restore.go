@@ -88,7 +88,8 @@ func (c *cluster) restoreSeats(j *job, record *model.JobRecord) {
 			return p.requests[resource.GPU] == w.Placement.Resources[resource.GPU] && p.role.head == strings.HasPrefix(j.groups[w.Group].Name, "head")
 		}
 		if i := slices.IndexFunc(onNode[node], fits); i >= 0 {
-			p, onNode[node] = onNode[node][i], slices.Delete(onNode[node], i, i+1)
+			p = onNode[node][i]
+			onNode[node] = slices.Delete(onNode[node], i, i+1)
 		}
 		switch w.Confirmed = true; {
 		case p == nil && w.Stopping != nil:
