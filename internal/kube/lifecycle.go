@@ -196,8 +196,8 @@ func (c *cluster) propose(j *job, next model.Offer) {
 
 // reshape changes the groups of a job that holds room.
 func (c *cluster) reshape(j *job, queue model.QueuePath) {
-	next := model.Offer{Spec: j.offered.Spec}
-	next.Spec.Groups, next.Spec.Queue = j.groups, queue
+	next := *j.offered
+	next.Spec.Groups, next.Spec.Queue, next.Gate = j.groups, queue, nil
 	if j.agreed && reflect.DeepEqual(*j.offered, next) {
 		return
 	}

@@ -28,7 +28,8 @@ const (
 	longestSilence = 10 * time.Second
 
 	// These are per tick.
-	mostJobsExplained = 500
+	// Working out a reason may visit every node, and the loop decides nothing meanwhile.
+	longestExplaining = 5 * time.Millisecond
 	mostConditions    = 20
 	mostGroupWrites   = 10
 	mostQueueWrites   = 50
@@ -144,15 +145,14 @@ func (c *cluster) collect(turn server.Turn) []write {
 }
 
 func (c *cluster) explanations() (writes []write) {
-	o, now, looked := &c.outbox, c.turn.Now, 0
+	o, now, start := &c.outbox, c.turn.Now, time.Now()
 	for _, list := range []*[]appointment{&o.fresh, &o.again} {
-		for len(*list) > 0 && (*list)[0].at <= now && len(writes) < mostConditions && looked < mostJobsExplained {
+		for len(*list) > 0 && (*list)[0].at <= now && len(writes) < mostConditions && time.Since(start) < longestExplaining {
 			j := (*list)[0].job
 			(*list)[0], *list = appointment{}, (*list)[1:]
 			if j.listed = j.hasMember(unbound); !j.listed {
 				continue
 			}
-			looked++
 			writes = append(writes, c.explain(j, mostConditions-len(writes))...)
 			o.again = append(o.again, appointment{j, now.Add(nextExplanation)})
 			if j.refusal != nil {

@@ -164,7 +164,9 @@ func (c *cluster) dismiss(p *pod) {
 		c.displace(j)
 	}
 	if p.seat != nil && (!c.eligible(p) || p.place() != p.seat.node) {
-		j.noteExit(p)
+		if !p.live() || p.leaving() {
+			j.noteExit(p)
+		}
 		p.seat.pod, p.seat, p.booked = nil, nil, nil
 	}
 	if kin, known := c.kinOf(p); !c.eligible(p) || p.seat == nil && known && kin.lineage != j.lineage {

@@ -80,6 +80,20 @@ func TestQueuesInAnyOrderAndTheirStatus(t *testing.T) {
 	})
 }
 
+func TestTheExampleRuns(t *testing.T) {
+	w := newWorld(t)
+	kubectl, err := kubetest.Find("kubectl")
+	require(t, errors.Join(err, w.controllers()))
+	w.addNodes(1, 2)
+	w.start("")
+	apply := exec.Command(kubectl, "--kubeconfig", w.Kubeconfig, "--cache-dir", w.path("cache"), "-n", w.namespace, "apply", "-f", "../../examples/kubernetes/two-teams.yaml")
+	if out, err := apply.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	w.bound("train", 2)
+	w.uses("research/nlp", 2)
+}
+
 func TestAnInvalidTreeLeavesTheLastGoodOne(t *testing.T) {
 	w := newWorld(t)
 	w.addNodes(1, 8)
