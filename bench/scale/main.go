@@ -114,6 +114,9 @@ func (b *bench) steady(s size) error {
 	}
 	rate := float64(r.starts) / filling.Wall.Seconds()
 	b.row("filling the empty cluster", fmt.Sprintf("%.0f starts/s (%d; CPU %.2f s)", rate, r.starts, filling.CPU.Seconds()), "50000 starts/s", rate >= 50_000)
+	if err := r.topUp(); err != nil {
+		return err
+	}
 	policy := model.DefaultPolicy()
 	b.row("timers of the first half hour", fmt.Sprintf("%.2f s", r.pass(policy.ReserveAfter+policy.MinRuntime).Seconds()), "", true)
 	if _, err := r.churn(b.events/2, b.limit/2); err != nil {

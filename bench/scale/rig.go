@@ -133,6 +133,19 @@ func (r *rig) fill() (measure.Span, error) {
 	return measure.Span{Wall: wall, CPU: elapsed().CPU}, nil
 }
 
+// topUp brings the backlog to its depth, so that the events that are timed are not mostly arrivals.
+func (r *rig) topUp() error {
+	for r.waiting < r.size.backlog {
+		for r.waiting < r.size.backlog {
+			if err := r.submit(r.job()); err != nil {
+				return err
+			}
+		}
+		r.decide()
+	}
+	return nil
+}
+
 // costs are the times of single events, and of all the timers between them.
 type costs struct {
 	events []time.Duration
