@@ -58,8 +58,10 @@ func meetsItsExpectations(t *testing.T, file *config.File) {
 
 func TestCases(t *testing.T) { eachFile(t, "testdata/cases/*.yaml", meetsItsExpectations) }
 
+func TestPolicy(t *testing.T) { eachFile(t, "testdata/policy/*.yaml", meetsItsExpectations) }
+
 func TestRunsRepeatAndAgreeWithTheExhaustiveEngine(t *testing.T) {
-	eachFile(t, "testdata/cases/*.yaml", func(t *testing.T, file *config.File) {
+	eachFile(t, "testdata/*/*.yaml", func(t *testing.T, file *config.File) {
 		_, first := play(t, file, Options{})
 		if _, second := play(t, file, Options{}); first != second {
 			t.Error("a second run gave other events")
