@@ -6,6 +6,7 @@ import (
 
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/placement"
+	"allot.dev/allot/internal/resource"
 )
 
 // firstPatience is how long a soft reservation keeps its nodes before it compares them with the others.
@@ -159,6 +160,31 @@ func (e *Engine) review(r *reservation) bool {
 	}
 	e.moveHolds(r, stored, holds)
 	return true
+}
+
+// lessenSetback moves a worker that must take reserved room to the node that is farthest from clear anyway,
+// so that guaranteed jobs do not spoil one reservation after another.
+func (e *Engine) lessenSetback(b *bid, h *hold) {
+	shape, best := b.request.Parts[0].Shape, h.alloc.Node
+	most := e.settledGPUs(best)
+	for n := range e.cluster.WithRoom(shape, loose) {
+		if gpus := e.settledGPUs(n); gpus > most || (gpus == most && placement.CompareNodes(n, best) < 0) {
+			best, most = n, gpus
+		}
+	}
+	if other := e.cluster.PlaceOn(best, shape, loose); slices.Equal(other.Charge(), h.alloc.Charge()) {
+		h.alloc = other
+	}
+}
+
+// settledGPUs returns the GPUs of a node that are in use, and not merely on loan from a reservation.
+func (e *Engine) settledGPUs(n *placement.Node) (gpus resource.Amount) {
+	for _, w := range e.host(n).workers {
+		if w.stays() && (len(w.job.LentBy) == 0 || w.job.cover() > 0) {
+			gpus += w.charge.At(resource.GPUIndex)
+		}
+	}
+	return gpus
 }
 
 func domainOf(n *placement.Node, level model.Level) string {

@@ -189,6 +189,9 @@ func (e *Engine) findRoom(b *bid) room {
 	if b.owed > 0 {
 		e.stiffen(b, 1)
 		owed := e.place(b, loose, quota.Firm)
+		if len(owed.holds) == 1 && b.request.Within == "" {
+			e.lessenSetback(b, &owed.holds[0])
+		}
 		e.stiffen(b, -1)
 		if owed.holds != nil && b.job.leaf.Owed(chargeOf(owed.holds)) > 0 {
 			return owed
