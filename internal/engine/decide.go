@@ -130,7 +130,7 @@ func (e *Engine) try(c *class) {
 			e.start(j, room.holds, room.lenders)
 		}
 		return
-	case !searched && !e.fitsOtherwise(c, b) && e.evictFor(b):
+	case !searched && !e.fitsOtherwise(c, b) && e.evictFor(c, b):
 		return
 	case room.limited:
 		tried |= 1 << laneFit

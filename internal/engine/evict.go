@@ -71,8 +71,11 @@ type search struct {
 }
 
 // evictFor makes room for a bid by eviction, if the rules allow a plan.
-func (e *Engine) evictFor(b *bid) bool {
+func (e *Engine) evictFor(c *class, b *bid) bool {
 	plan := e.planEviction(b, searchRules{})
+	if plan != nil {
+		plan = e.gentlest(c, plan)
+	}
 	// A claim for growth is either one step or past recall, because planning again would give up its cleared room.
 	if claim := b.job.claim(); plan != nil && claim != nil && (claim.tentative() || e.mustWait(plan)) {
 		return false
@@ -363,6 +366,40 @@ func (p *eviction) byJob() (groups [][]*victim) {
 }
 
 func (p *eviction) jobs() int { return len(p.byJob()) }
+
+// gentlest returns the plan, or one for another of its job's choices of model that takes only some of the same workers.
+func (e *Engine) gentlest(c *class, plan *eviction) *eviction {
+	j := plan.bid.job
+	for _, other := range j.filed.classes {
+		if other == c || other.group != c.group {
+			continue
+		}
+		if b := e.newBid(j, other.kind.ask, other.option); e.gate(j, b.demand) == nil {
+			if found := e.planEviction(b, searchRules{}); found != nil && found.sparesSomeOf(plan) {
+				plan = found
+			}
+		}
+	}
+	return plan
+}
+
+func (p *eviction) sparesSomeOf(other *eviction) bool {
+	taken := map[*worker]bool{}
+	for _, v := range other.victims {
+		for _, w := range v.workers {
+			taken[w] = true
+		}
+	}
+	for _, v := range p.victims {
+		if v.claim != nil || slices.ContainsFunc(v.workers, func(w *worker) bool { return !taken[w] }) {
+			return false
+		}
+		for _, w := range v.workers {
+			delete(taken, w)
+		}
+	}
+	return len(taken) > 0
+}
 
 // mustWait reports whether some victim of a plan could not have its notice now.
 func (e *Engine) mustWait(plan *eviction) bool {

@@ -44,8 +44,8 @@ func (e *Engine) start(j *job, spots []hold, lenders []model.JobID) []*worker {
 		j.workersChanged = true
 		e.announce(j)
 	})
-	if len(lenders) > 0 {
-		e.shiftAll(j.workers) // The lenders may evict all of it now.
+	if len(lenders) > 0 || j.maturesAt() <= e.now {
+		e.shiftAll(j.workers) // It may be a victim already, and no timer will say so.
 	}
 	if j.leaf.RunsOut() != model.Never { // It now does so sooner, for those with room held too.
 		for _, r := range slices.Concat(e.claims, e.reservations) {

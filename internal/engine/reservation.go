@@ -83,9 +83,7 @@ func (e *Engine) enterNodes(r *reservation) {
 	for _, n := range nodesOf(r.holds) {
 		h := e.host(n)
 		h.reservations = sorted.Insert(h.reservations, r, byAge)
-		if r.Firm {
-			e.stir(n)
-		}
+		e.shift(n) // Room that was free for all may now be so only for those ahead of the holder.
 	}
 	e.doom(r, 1)
 	e.markDue(r)

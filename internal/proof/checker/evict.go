@@ -242,7 +242,7 @@ func (c *Checker) takerMay(taker *job, ask amounts, v victim, after scene) bool 
 		return guaranteed(side, after, ask)
 	case model.CauseRebalance:
 		return (c.config.Policy.Rebalance || taker.queue.outranks(v.job.queue)) &&
-			slices.ContainsFunc(side, func(q *queue) bool { return q.mayBeFair(after.used(q), ask) })
+			(c.sharesDrift() || slices.ContainsFunc(side, func(q *queue) bool { return q.mayBeFair(after.used(q), ask) }))
 	case model.CausePriority:
 		return taker.queue == v.job.queue
 	default:
@@ -263,7 +263,7 @@ func (c *Checker) victimMay(taker *job, v victim) bool {
 		return !covered(side)
 	case model.CauseRebalance:
 		return !covered(side) && !c.putBack(v, func(back scene) bool {
-			return slices.ContainsFunc(side, func(q *queue) bool { return q.surelyFair(rest.used(q), back.total()) })
+			return !c.sharesDrift() && slices.ContainsFunc(side, func(q *queue) bool { return q.surelyFair(rest.used(q), back.total()) })
 		})
 	case model.CausePriority:
 		return v.job.priority() < taker.priority()
@@ -314,7 +314,7 @@ func (c *Checker) spareable(taker *job, holds scene, v victim, victims []victim)
 		return c.room(s).fits(taker, slices.Sorted(slices.Values(holds.groups())), c.workers.of(taker), func(ask amounts) bool {
 			// A victim is also needed if without it the taker would have no right to the others.
 			return c.allowed(taker, s, ask) && !slices.ContainsFunc(victims, func(other victim) bool {
-				return other.job != v.job && !c.takerMay(taker, ask, other, s)
+				return (other.job != v.job || len(back) < len(v.workers)) && !c.takerMay(taker, ask, other, s)
 			})
 		})
 	})

@@ -297,3 +297,7 @@ func (q *queue) surelyFair(used, ask amounts) bool {
 	}
 	return true
 }
+
+// sharesDrift reports whether fair shares follow past use. They then move while a plan is made,
+// so those that are read after it cannot judge it.
+func (c *Checker) sharesDrift() bool { return c.config.Policy.HalfLife > 0 }
