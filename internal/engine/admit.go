@@ -174,7 +174,7 @@ func (q *queue) admits(spec *model.JobSpec) bool {
 // openLeaves returns the leaves beneath a path that would take the job.
 func (e *Engine) openLeaves(beneath model.QueuePath, spec *model.JobSpec) []*queue {
 	return slices.DeleteFunc(slices.Clone(e.queues), func(q *queue) bool {
-		return !q.Leaf() || !beneath.Contains(q.Path) || model.Value(q.Settings.Draining, false) || !(spec.ByAdmin || q.admits(spec))
+		return !q.Leaf() || !beneath.Contains(q.Path) || model.Value(q.Settings.Draining, false) || (!spec.ByAdmin && !q.admits(spec))
 	})
 }
 

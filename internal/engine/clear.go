@@ -126,13 +126,11 @@ func (s *search) nodesWithVictims() iter.Seq[*placement.Node] {
 			}
 		}
 		// Stand-ins are a courtesy that no promise rests on, so a large cluster is only sampled for them.
-		var rest []*placement.Node
+		rest := s.heldBefore
 		if s.swap && max(s.owed, s.fair) > 0 {
 			rest = s.sample(s.bid, 8*s.bid.workers()+smallCluster/2)
 		} else if taker.reservation != nil {
 			rest = nodesOf(taker.reservation.holds)
-		} else {
-			rest = s.heldBefore
 		}
 		for _, n := range rest {
 			if !visit(n) {

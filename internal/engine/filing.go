@@ -139,11 +139,12 @@ func (e *Engine) file(j *job) {
 	if len(j.workers) > 0 || j.claim() != nil {
 		f.running = 1
 	}
-	if !j.sidelined() && (j.Ending == nil || j.Ending.State == model.Pending) {
+	switch {
+	case !j.sidelined() && (j.Ending == nil || j.Ending.State == model.Pending):
 		e.want(j, j.wants)
-	} else if j.Gate != nil && j.runs() {
+	case j.Gate != nil && j.runs():
 		e.want(j, f.holds)
-	} else {
+	default:
 		e.want(j, nil)
 	}
 	j.filed = f

@@ -183,14 +183,7 @@ func (e *Engine) markLeaf(leaf *queue) {
 			c.lanes |= 1 << laneSpecial
 		}
 		if c.alone == nil {
-			c.lanes |= reserving & (1 << laneReserve)
-			ripe := reached(c.since.Add(e.policy.ReserveAfter)) && reserving&(1<<laneRipe) != 0
-			if ripe || (c.starved && !c.hasReserved()) {
-				c.lanes |= 1 << laneRipe
-			}
-			if ripe && neglected {
-				c.lanes |= 1 << laneNeglected
-			}
+			c.lanes |= c.reserving(reserving, reached(c.since.Add(e.policy.ReserveAfter)), neglected)
 		}
 		if !c.roused {
 			c.lanes &^= c.asleep
@@ -204,6 +197,18 @@ func (e *Engine) markLeaf(leaf *queue) {
 		}
 	}
 	e.timers.set(&leaf.timer, next)
+}
+
+// reserving returns the lanes in which a class may reserve, of those that are open to its leaf.
+func (c *class) reserving(open lanes, ripe, neglected bool) lanes {
+	in := open & (1 << laneReserve)
+	if ripe = ripe && open&(1<<laneRipe) != 0; ripe || (c.starved && !c.hasReserved()) {
+		in |= 1 << laneRipe
+	}
+	if ripe && neglected {
+		in |= 1 << laneNeglected
+	}
+	return in
 }
 
 // hasReserved reports whether the leaf, or where it tells them apart the user, has a reservation.

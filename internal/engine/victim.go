@@ -310,7 +310,7 @@ func (s *search) causeFor(v *victim, shares []*quota.Share) model.Cause {
 	default:
 		return ""
 	}
-	if v.cover > v.meet && !(s.swap && v.claim == nil && s.findStandIns(v, shares)) {
+	if v.cover > v.meet && (!s.swap || v.claim != nil || !s.findStandIns(v, shares)) {
 		return ""
 	}
 	return cause

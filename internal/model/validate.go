@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -158,9 +159,7 @@ func (v *validator) queues(queues []Queue, parent place, above map[resource.Name
 		v.settings(q.QueueSettings, at)
 		v.amounts(q, at, above)
 		below := make(map[resource.Name]ceiling, len(above)+len(q.Max))
-		for n, c := range above {
-			below[n] = c
-		}
+		maps.Copy(below, above)
 		for n, a := range q.Max {
 			below[n] = ceiling{a, at.queue}
 		}
