@@ -114,7 +114,8 @@ func (e *Engine) try(c *class) {
 	if b.owed > 0 {
 		tried |= 1 << laneOwed
 	}
-	if e.gate(j, b.demand) != nil {
+	// A job that is about to be evicted does not grow, least of all into the room that is cleared for its taker.
+	if e.gate(j, b.demand) != nil || (j.doomed > 0 && j.runs()) {
 		c.cost = e.steps - before
 		e.shelve(c, allLanes)
 		return

@@ -73,6 +73,9 @@ type search struct {
 // evictFor makes room for a bid by eviction, if the rules allow a plan.
 func (e *Engine) evictFor(c *class, b *bid) bool {
 	plan := e.planEviction(b, searchRules{})
+	if plan != nil && e.undoesItsCause(b) {
+		return false
+	}
 	if plan != nil {
 		plan = e.gentlest(c, plan)
 	}
@@ -366,6 +369,24 @@ func (p *eviction) byJob() (groups [][]*victim) {
 }
 
 func (p *eviction) jobs() int { return len(p.byJob()) }
+
+// undoesItsCause reports whether only reservations keep a bid from free room, and its claim would put the holder
+// of one over a limit that they share. That reservation would then be dropped, and the eviction be wasted.
+func (e *Engine) undoesItsCause(b *bid) bool {
+	j := b.job
+	if len(j.filed.accounts) == 0 || len(e.reservations) == 0 || e.blocked(j, b.demand, quota.Firm|quota.Present) || !e.cluster.Fits(&b.request, loose) {
+		return false
+	}
+	count := func(sign int) {
+		for _, a := range j.filed.accounts {
+			a.running += sign * (1 - j.filed.running)
+			a.used.Add(b.demand, sign)
+		}
+	}
+	count(1)
+	defer count(-1)
+	return slices.ContainsFunc(e.reservations, func(r *reservation) bool { return r.job != j && e.gate(r.job, r.demand) != nil })
+}
 
 // gentlest returns the plan, or one for another of its job's choices of model that takes only some of the same workers.
 func (e *Engine) gentlest(c *class, plan *eviction) *eviction {

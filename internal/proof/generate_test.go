@@ -167,7 +167,7 @@ func (d *dice) config() model.Config {
 	}
 }
 
-// minRuntime is above zero beside a stream. Otherwise a job may be evicted the moment that it starts, each time,
+// minRuntime is above zero beside a stream, and no queue is urgent. Otherwise a job may be evicted the moment that it starts, each time,
 // and so be endless work, to which promise 6 yields.
 func (d *dice) minRuntime(drawn model.Duration) model.Duration {
 	if d.has[withStream] {
@@ -228,7 +228,7 @@ func (d *dice) settings(guarantee int) (s model.QueueSettings) {
 		s.Weight = new(pick(d, 0, model.One/2, 2*model.One, 5*model.One))
 	}
 	if d.sometimes(withTiers, 2) {
-		s.Tier, s.Urgent = new(1+d.roll(2)), new(d.oneIn(4))
+		s.Tier, s.Urgent = new(1+d.roll(2)), new(d.oneIn(4) && !d.has[withStream])
 	}
 	if d.sometimes(withOrders, 2) {
 		s.Order = pick(d, model.OrderFIFO, model.OrderFair, model.OrderShortest, model.OrderStrict)

@@ -65,6 +65,7 @@ func TestRandomWorlds(t *testing.T) {
 			}
 			continue
 		}
+		t.Logf("seed %d: %s", seed, result.Breach.Rule)
 		// One story for each rule is enough.
 		if broken[result.Breach.Rule]++; broken[result.Breach.Rule] > 1 {
 			continue

@@ -35,8 +35,8 @@ func (c *Checker) checkWaiting(reader Reader) {
 
 func (c *Checker) checkGrowth(j *job, own scene) {
 	// A job that has begun to finish needs no more workers, and in a strict queue growth does not pass the head.
-	// Workers for which room is being cleared start together.
-	if j.firm() || len(j.finished) > 0 || len(own.staying()) < len(own) || c.onHold(j) || (j.queue.strict() && c.othersWait(j)) {
+	// Workers for which room is being cleared start together, and a job that is about to be evicted gains none.
+	if j.firm() || len(c.withoutDoomed(own)) < len(own) || len(j.finished) > 0 || len(own.staying()) < len(own) || c.onHold(j) || (j.queue.strict() && c.othersWait(j)) {
 		return
 	}
 	for g, group := range j.spec.Groups {
