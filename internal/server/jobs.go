@@ -62,7 +62,9 @@ func (s *Server) listJobs(ctx context.Context, q *wire.JobQuery) (*wire.JobList,
 	for some := range slices.Chunk(waiting, reasonsAtOnce) {
 		err := s.loop.Read(ctx, func(t Turn) {
 			for _, job := range some {
-				job.Reason = callerOf(ctx).reasonFor(t, t.Reason(job.ID))
+				if r := t.Reason(job.ID); r != nil {
+					job.Reason = &model.Reason{Kind: r.Kind, Message: r.Message, Permanent: r.Permanent, Until: r.Until}
+				}
 			}
 		})
 		if err != nil {

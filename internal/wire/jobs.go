@@ -45,7 +45,7 @@ type Job struct {
 	Evictions int        `json:"evictions"`
 	Suspended bool       `json:"suspended,omitempty"`
 
-	Reason   *model.Reason `json:"reason,omitempty" doc:"Why it waits, or was rejected."`
+	Reason   *model.Reason `json:"reason,omitempty" doc:"Why it waits, or was rejected. In a list, only the kind and the message of a wait."`
 	Cause    model.Cause   `json:"cause,omitempty" doc:"Why it is stopping, or ended."`
 	Message  string        `json:"message,omitempty"`
 	ExitCode *int          `json:"exitCode,omitempty"`
