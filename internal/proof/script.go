@@ -8,6 +8,7 @@ package proof
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"allot.dev/allot/internal/model"
@@ -59,39 +60,35 @@ func brief[T any](value T) string {
 	return strings.NewReplacer(`"`, "", ",", " ").Replace(string(text))
 }
 
+// words joins those that are not empty.
+func words(all ...string) string {
+	return strings.Join(slices.DeleteFunc(all, func(word string) bool { return word == "" }), " ")
+}
+
+func when(condition bool, word string) string {
+	if condition {
+		return word
+	}
+	return ""
+}
+
 func describeNode(n model.Node) string {
-	text := fmt.Sprintf("node %s: %d GPUs", n.Name, len(n.Cards))
-	for i, card := range n.Cards {
-		if i == 0 {
-			text += " " + card.Model
-		}
-		if card.Out != "" {
-			text += fmt.Sprintf(" (%d out)", i)
-		}
+	var cards []string
+	for _, card := range n.Cards {
+		cards = append(cards, card.Model+when(card.Out != "", "(out)"))
 	}
-	text += fmt.Sprintf(" %v %s", n.Capacity, n.Labels["rack"])
-	if n.Down {
-		text += " down"
-	}
-	if n.Cordoned {
-		text += " cordoned"
-	}
-	return text
+	return words(fmt.Sprintf("node %s: GPUs %v", n.Name, cards), n.Capacity.String(), n.Labels["rack"], when(n.Down, "down"), when(n.Cordoned, "cordoned"))
 }
 
 func describeJob(spec model.JobSpec) string {
-	text := fmt.Sprintf("submit %s to %s:", spec.ID, spec.Queue)
+	parts := []string{fmt.Sprintf("submit %s to %s:", spec.ID, spec.Queue)}
 	for _, g := range spec.Groups {
-		text += fmt.Sprintf(" %d×[%v]", g.Count, g.Shape.Resources)
-		if g.Least() < g.Count {
-			text += fmt.Sprintf(" least %d", g.Least())
-		}
-		if g.Shape.Models != nil || g.Shape.Selector != nil || g.Disruption != nil {
-			text += fmt.Sprint(" ", g.Shape.Models, g.Shape.Selector, g.Disruption)
-		}
+		parts = append(parts, fmt.Sprintf("%d×[%v]", g.Count, g.Shape.Resources), when(g.Least() < g.Count, fmt.Sprint("least ", g.Least())),
+			strings.Join(g.Shape.Models, "|"), g.Shape.Selector["rack"], strings.Join(g.Disruption, " "))
 	}
 	spec.ID, spec.Name, spec.Queue, spec.Groups = "", "", "", nil
-	return text + " " + strings.NewReplacer("id: ", "", " groups:null", "", "groups:null", "").Replace(brief(spec))
+	rest := strings.NewReplacer("{id: ", "", "groups:null", "").Replace(strings.TrimSuffix(brief(spec), "}"))
+	return words(append(parts, strings.Fields(rest)...)...)
 }
 
 func describeInput(in checker.Input) string {
@@ -108,33 +105,25 @@ func describeInput(in checker.Input) string {
 }
 
 func describePlace(p model.Placement) string {
-	if share := p.Resources[resource.GPU]; share > 0 && share < resource.Whole {
-		return fmt.Sprintf(" %s%v×%s", p.Node, p.GPUs, model.Decimal(share))
-	}
-	return fmt.Sprintf(" %s%v", p.Node, p.GPUs)
+	share := p.Resources[resource.GPU]
+	return fmt.Sprint(p.Node, p.GPUs) + when(share > 0 && share < resource.Whole, "×"+model.Decimal(share).String())
 }
 
 func describeEvent(e model.Event) string {
 	if e.State == "" {
 		return fmt.Sprintf("→ %s %s%s: %s", e.Topic, e.ID, e.Node, e.Message)
 	}
-	text := fmt.Sprintf("→ %s %s %s", e.ID, e.State, e.Cause)
-	if e.ForID != "" {
-		text += " for " + string(e.ForID)
-	}
+	parts := []string{"→", string(e.ID), string(e.State), string(e.Cause), when(e.ForID != "", "for "+string(e.ForID))}
 	for _, p := range e.Workers {
-		text += describePlace(p)
+		parts = append(parts, describePlace(p))
 	}
-	return text
+	return words(parts...)
 }
 
 func describeReservation(id model.JobID, r *model.Reservation) string {
-	text := fmt.Sprintf("  %s holds", id)
+	parts := []string{"  " + string(id), "holds", when(r.Firm, "firmly")}
 	for _, hold := range r.Holds {
-		text += describePlace(hold.Placement)
+		parts = append(parts, describePlace(hold.Placement))
 	}
-	if r.Firm {
-		text += fmt.Sprint(" firmly; doomed: ", r.Doomed)
-	}
-	return text
+	return words(append(parts, when(len(r.Doomed) > 0, fmt.Sprint("and will evict ", r.Doomed)))...)
 }

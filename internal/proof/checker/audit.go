@@ -25,7 +25,7 @@ func (c *Checker) audit(events []model.Event) {
 		j := c.byID[e.ID]
 		// Nothing was taken from a job that is tried again after a refusal or a failure, so it goes straight back in line.
 		again := j != nil && j.faulted && j.state.Running() && e.State == model.Pending && (e.Cause == model.CauseRefused || e.Cause == model.CauseRetry)
-		if j == nil || !(again || slices.Contains(successors[j.state], e.State)) || e.Time != c.now {
+		if j == nil || (!again && !slices.Contains(successors[j.state], e.State)) || e.Time != c.now {
 			c.fail(AllIsExplained, "illegal change", "%s becomes %s at %s, which is no legal change", e.ID, e.State, model.Duration(e.Time))
 			return
 		}
