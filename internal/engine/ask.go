@@ -161,8 +161,8 @@ func (e *Engine) findOptions(j *job) {
 	}
 }
 
-// restrict narrows a spec's GPU workers to a family of models, if that leaves each of them one.
-func (e *Engine) restrict(spec model.JobSpec, family []string) (model.JobSpec, bool) {
+// restrict narrows to a family of models those of a spec's GPU workers that can use it, if there are any.
+func (e *Engine) restrict(spec model.JobSpec, family []string) (_ model.JobSpec, narrowed bool) {
 	spec.Groups = slices.Clone(spec.Groups)
 	for g := range spec.Groups {
 		shape := &spec.Groups[g].Shape
@@ -174,10 +174,12 @@ func (e *Engine) restrict(spec model.JobSpec, family []string) (model.JobSpec, b
 			return len(allowed) > 0 && !slices.ContainsFunc(allowed, func(name string) bool { return e.cluster.Finds(name, card) })
 		})
 		if len(shape.Models) == 0 {
-			return spec, false
+			shape.Models = allowed
+		} else {
+			narrowed = true
 		}
 	}
-	return spec, true
+	return spec, narrowed
 }
 
 // unbind lets go of a job's shapes.

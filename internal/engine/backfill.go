@@ -126,7 +126,8 @@ func (e *Engine) reserveFor(c *class) {
 		e.shelve(c, reserveLanes)
 		return
 	case !e.blocked(j, b.demand, 0):
-		if holds = e.soonestRoom(b); holds == nil {
+		// A gang on mixed models may be charged more than its demand, and could then never use the room.
+		if holds = e.soonestRoom(b); holds == nil || e.gate(j, chargeOf(holds)) != nil || e.blocked(j, chargeOf(holds), 0) {
 			e.shelve(c, reserveLanes)
 			return
 		}

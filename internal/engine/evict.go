@@ -92,6 +92,7 @@ func (e *Engine) evictFor(c *class, b *bid) bool {
 func (e *Engine) planEviction(b *bid, rules searchRules) *eviction {
 	j := b.job
 	if j.Spec.Meek {
+		b.lack = lack{crosses: b.owed > 0} // Its guarantee still lets it use reserved room.
 		return nil
 	}
 	fair := 0

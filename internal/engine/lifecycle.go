@@ -168,7 +168,7 @@ func (e *Engine) reapEarlier(j *job) {
 		e.drop(w)
 	}
 	// The log shows what happened: it shrank, and is giving up more.
-	state, again := model.Allocated, model.Event{Cause: next.Cause}
+	state, again := model.Allocated, model.Event{Cause: next.Cause, Message: "still stopping"}
 	if j.leaf.Safe > 0 {
 		state = model.Borrowed
 	}

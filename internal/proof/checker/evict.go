@@ -27,7 +27,7 @@ type notices map[model.JobID][]model.Event
 func noticesOf(events []model.Event) notices {
 	var n notices
 	for _, e := range events {
-		if e.ForID != "" && e.Cause.Evicts() {
+		if e.ForID != "" && e.Cause.Evicts() && e.Message != "still stopping" { // That one repeats an earlier notice.
 			if n == nil {
 				n = notices{}
 			}

@@ -40,8 +40,8 @@ func (c *Checker) plant(reported []model.QueueStatus) {
 		}
 	}
 	for _, was := range old {
-		if q := c.queue(was.path); q != nil && !was.removed {
-			if q.used = was.used; q.settings.Budget != nil {
+		if q := c.queue(was.path); q != nil {
+			if q.used = max(q.used, was.used); q.settings.Budget != nil && !was.removed {
 				q.spent = was.spent
 			}
 		}
