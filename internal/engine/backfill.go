@@ -118,6 +118,9 @@ func (e *Engine) passedOver(c *class, nodes []*placement.Node) *class {
 
 // reserveFor gives the first job of a class a soft reservation, if it can have one.
 func (e *Engine) reserveFor(c *class) {
+	if c.roused { // It would stay in its lanes though it were shelved.
+		e.confirmRoused(c)
+	}
 	j := c.jobs[0]
 	b := e.newBid(j, c.kind.ask, c.option)
 	var holds []hold

@@ -135,10 +135,14 @@ func (e *Engine) planAgain(r *reservation) {
 	}
 	slices.SortStableFunc(bids, func(a, b *bid) int { return cmp.Compare(b.owed, a.owed) })
 	var found *eviction
+	rules := searchRules{followsUp: true, heldBefore: nodesOf(r.holds)}
 	for _, b := range bids {
 		if found == nil && e.gate(j, b.demand) == nil {
-			found = e.planEviction(b, searchRules{followsUp: true, heldBefore: nodesOf(r.holds)})
+			found = e.planEviction(b, rules)
 		}
+	}
+	if found != nil {
+		found = e.gentlest(found, rules)
 	}
 	e.lower(younger)
 	if found != nil {

@@ -36,6 +36,8 @@ type searchRules struct {
 	// followsUp says that the room being freed was cleared for this very job, on the nodes in heldBefore.
 	followsUp  bool
 	heldBefore []*placement.Node
+	// instead says that the job could evict otherwise, so it may at least claim room that is being freed.
+	instead bool
 	// These two are for explanations, whose plans are not carried out.
 	ignoreMinRuntime, ignoreBudgets bool
 }
@@ -77,7 +79,7 @@ func (e *Engine) evictFor(c *class, b *bid) bool {
 		return false
 	}
 	if plan != nil {
-		plan = e.gentlest(c, plan)
+		plan = e.gentlest(plan, searchRules{})
 	}
 	// A claim for growth is either one step or past recall, because planning again would give up its cleared room.
 	if claim := b.job.claim(); plan != nil && claim != nil && (claim.tentative() || e.mustWait(plan)) {
@@ -100,7 +102,7 @@ func (e *Engine) planEviction(b *bid, rules searchRules) *eviction {
 		fair = j.leaf.Fair(b.demand)
 	}
 	crosses, outranksOwn := b.owed > 0 || fair > 0, j.leaf.runsBelow(j.priority())
-	entitled := crosses || outranksOwn || rules.followsUp || (j.reservation != nil && !j.reservation.Firm)
+	entitled := crosses || outranksOwn || rules.followsUp || rules.instead || (j.reservation != nil && !j.reservation.Firm)
 	mayMove := len(e.movable) > 0 && !j.filed.barred && len(j.workers) == 0
 	b.lack = lack{crosses: crosses, anything: mayMove || j.leaf.Rebalances || len(e.disruption) > 0}
 	if !entitled && !mayMove {
@@ -390,14 +392,15 @@ func (e *Engine) undoesItsCause(b *bid) bool {
 }
 
 // gentlest returns the plan, or one for another of its job's choices of model that takes only some of the same workers.
-func (e *Engine) gentlest(c *class, plan *eviction) *eviction {
-	j := plan.bid.job
+func (e *Engine) gentlest(plan *eviction, rules searchRules) *eviction {
+	j, first := plan.bid.job, plan.bid
+	rules.instead = true
 	for _, other := range j.filed.classes {
-		if other == c || other.group != c.group {
+		if other.option == first.option || other.group != first.groups[0] {
 			continue
 		}
 		if b := e.newBid(j, other.kind.ask, other.option); e.gate(j, b.demand) == nil {
-			if found := e.planEviction(b, searchRules{}); found != nil && found.sparesSomeOf(plan) {
+			if found := e.planEviction(b, rules); found != nil && found.sparesSomeOf(plan) {
 				plan = found
 			}
 		}
