@@ -89,7 +89,7 @@ func (e *Engine) roomElsewhere(r *reservation) room {
 	for i := range j.options {
 		option := (r.Option + i) % len(j.options)
 		b := e.newBid(j, e.ask(j, j.options[option], j.needed()), option)
-		if found := e.findRoom(b); found.holds != nil && (!j.pinned() || j.leaf.CanPin(chargeOf(found.holds))) {
+		if found := e.findRoom(b); found.holds != nil && (!j.pinned() || noMoreThan(chargeOf(found.holds), r.demand) || j.leaf.CanPin(chargeOf(found.holds))) {
 			return found
 		}
 	}

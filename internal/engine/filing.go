@@ -132,6 +132,8 @@ func (e *Engine) file(j *job) {
 	}
 	if r := j.claim(); r != nil && j.Ending == nil {
 		f.holds = f.holds.Plus(r.demand, 1)
+	} else if r != nil && noMoreThan(f.holds, r.demand) {
+		f.holds = r.demand // It is moving, and some of its workers have left already.
 	}
 	if len(j.workers) == 0 {
 		f.waiting = 1

@@ -146,4 +146,6 @@ func (e *Engine) strictHead(leaf *queue) (head *job, until model.Time) {
 }
 
 // mayLead reports whether a class may hold up a strict leaf: not if it could never start.
-func (c *class) mayLead() bool { return !c.kind.growing && !c.leaf.NeverLent(c.kind.demand) }
+func (c *class) mayLead() bool {
+	return !c.kind.growing && !c.leaf.NeverLent(c.kind.demand) && (!c.kind.pinned || c.leaf.CouldPin(c.kind.demand))
+}

@@ -96,6 +96,7 @@ func (e *Engine) park(c *class, in lanes, lack lack) {
 		e.crossing.add(c)
 	}
 	if lack.limited {
+		c.kind.limited = true
 		for _, q := range c.leaf.capped {
 			q.watchers.add(c)
 		}
@@ -215,15 +216,20 @@ func (e *Engine) offerRoom(k *kind, n *placement.Node) {
 		limit, unreserved = model.Forever, unreserved && !e.anyRoom(&k.ask, nodes, loose|placement.Held)
 	}
 	reservations := e.host(n).reservations
-	if !unreserved && len(reservations) == 0 {
+	if !unreserved && len(reservations) == 0 && !k.limited {
 		return
 	}
 	k.watchers.each(func(c *class) {
 		usable := func(r *reservation) bool { return !r.Firm && e.mayUse(c.jobs[0], limit, r) }
-		if unreserved || slices.ContainsFunc(reservations, usable) {
+		// One that a limit blocks is not in laneFit, and with room on a node it may evict to get under the limit.
+		if unreserved || (c.limited && c.mayEvict()) || slices.ContainsFunc(reservations, usable) {
 			e.offer(c, n)
 		}
 	})
+}
+
+func (c *class) mayEvict() bool {
+	return c.crosses || c.alone != nil || c.leaf.runsBelow(c.priority)
 }
 
 // offer tells a parked class of a node that might hold more of its workers, and rouses the class

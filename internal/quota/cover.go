@@ -110,6 +110,11 @@ func (q *Queue) CanPin(d resource.Demand) bool {
 	})
 }
 
+// CouldPin is CanPin for an idle tree, with the guarantees as they have shrunk.
+func (q *Queue) CouldPin(d resource.Demand) bool {
+	return q.Safe == 0 || slices.ContainsFunc(q.guarantors, func(g *Queue) bool { return g.Depth >= q.Safe && g.within(nil, d) })
+}
+
 // Shelters returns the configured guarantees that could make a job of leaf q safe, deepest first.
 func (q *Queue) Shelters() []*Queue {
 	return slices.DeleteFunc(slices.Clone(q.guarantors), func(g *Queue) bool { return g.Depth < q.Safe })

@@ -106,6 +106,8 @@ type job struct {
 	// owed says that others were evicted for the job, or that it was moved, and it has not started since.
 	owed  bool
 	clock *clock
+	// byShare says that its last plan rested on a fair share.
+	byShare bool
 }
 
 // New returns a checker for a scheduler with no jobs. A patient one rejects no job for its size.

@@ -123,7 +123,7 @@ func (c *Checker) judge(round *eviction, reader Reader) {
 	if !c.room(cleared.with(c.heldForOthers(taker, true))).takes(holds) || c.overLimit(taker, cleared, holds.total()) != "" || c.barred(taker) != "" {
 		c.fail(NoEvictionIsWasted, "cannot start", "%s is evicted for %s, which cannot start on the room held for it", victims[0].job, taker)
 	}
-	if slices.ContainsFunc(victims, func(v victim) bool { return v.cause == model.CauseRebalance }) {
+	if taker.byShare = slices.ContainsFunc(victims, func(v victim) bool { return v.cause == model.CauseRebalance }); taker.byShare {
 		c.readShares(reader)
 	}
 	asks := []amounts{holds.total()}

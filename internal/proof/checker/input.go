@@ -42,7 +42,7 @@ func (c *Checker) Told(now model.Time, in Input) {
 		c.reported(*in.Report)
 		return
 	}
-	c.unprovoked = 0
+	c.provoke()
 	switch {
 	case in.Submit != nil:
 		j := &job{spec: *in.Submit, submitted: now}
@@ -106,7 +106,8 @@ func (c *Checker) reported(r model.Report) {
 	}
 	obeyed := r.Outcome == model.Exited && w.stopping
 	if !obeyed {
-		c.unprovoked, w.job.owed = 0, false
+		c.provoke()
+		w.job.owed = false
 	}
 	if r.Outcome != model.Exited {
 		c.disturb()
@@ -127,6 +128,16 @@ func (c *Checker) reported(r model.Report) {
 	}
 	c.workers = c.workers.without(func(other *worker) bool { return other == w })
 	c.gone = append(c.gone, w)
+}
+
+// provoke notes an outside event. It may change fair shares, and each further wave of a plan is judged by the new ones.
+func (c *Checker) provoke() {
+	c.unprovoked = 0
+	for _, j := range c.jobs {
+		if j.byShare && j.firm() && len(j.record.Reservation.Doomed) > 0 {
+			j.owed = false
+		}
+	}
 }
 
 // disturb notes a fact that may void a plan. "Facts are never refused" and "actions can fail": the scheduler
