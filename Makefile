@@ -4,6 +4,8 @@ LINT_VERSION := v2.15.0
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 CONTROLLER_GEN_VERSION := v0.23.0
 CONTROLLER_GEN := $(TOOLS)/controller-gen-$(CONTROLLER_GEN_VERSION)/controller-gen
+TSC_VERSION := 5.9.3
+TSC := $(TOOLS)/typescript-$(TSC_VERSION)/node_modules/.bin/tsc
 
 # The race detector needs a C compiler, so it is on only where there is one.
 RACE ?= $(if $(shell command -v gcc || command -v clang),-race)
@@ -46,3 +48,10 @@ generate: $(CONTROLLER_GEN)
 
 $(CONTROLLER_GEN):
 	GOBIN=$(dir $@) go install sigs.k8s.io/controller-tools/cmd/controller-gen@$(CONTROLLER_GEN_VERSION)
+# Checks the JSDoc types of the pages' scripts. Nothing else needs Node.
+.PHONY: lint-web
+lint-web: $(TSC)
+	$(TSC) -p internal/web
+
+$(TSC):
+	npm install --silent --no-audit --no-fund --prefix $(TOOLS)/typescript-$(TSC_VERSION) typescript@$(TSC_VERSION)

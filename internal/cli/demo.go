@@ -27,11 +27,14 @@ import (
 var demoFiles embed.FS
 
 func newDemoCommand() *cobra.Command {
-	return &cobra.Command{
+	var noBrowser bool
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch two teams share GPUs, with real processes",
 		Long: `Start a server with two declared nodes, and show borrowing, reclaim, a checkpoint and a gang.
-It needs no GPU, takes under a minute, and leaves nothing behind.`,
+It needs no GPU, takes under a minute, and leaves nothing behind.
+
+In a terminal it also opens the dashboard, and then keeps the teams at work until you press Ctrl-C.`,
 		Example: "  allot demo",
 		GroupID: groupOffline,
 		Args:    cobra.NoArgs,
@@ -42,16 +45,18 @@ It needs no GPU, takes under a minute, and leaves nothing behind.`,
 			if err != nil {
 				return err
 			}
-			err = runDemo(ctx, dir, cmd.OutOrStdout())
-			if ctx.Err() != nil {
+			err = runDemo(ctx, dir, cmd.OutOrStdout(), !noBrowser)
+			if err != nil && ctx.Err() != nil {
 				err = errors.New("the demo was interrupted")
 			}
 			return errors.Join(err, os.RemoveAll(dir))
 		},
 	}
+	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the link to the dashboard")
+	return cmd
 }
 
-func runDemo(ctx context.Context, dir string, out io.Writer) error {
+func runDemo(ctx context.Context, dir string, out io.Writer, browser bool) error {
 	files, err := fs.Sub(demoFiles, "demo")
 	if err == nil {
 		err = os.CopyFS(dir, files)
@@ -60,6 +65,10 @@ func runDemo(ctx context.Context, dir string, out io.Writer) error {
 		return err
 	}
 	local := localServer{configPath: filepath.Join(dir, "allot.yaml"), dir: filepath.Join(dir, "data"), listen: "off"}
+	watched := isTerminal(out)
+	if watched {
+		local.listen = "127.0.0.1:0"
+	}
 	c, err := client.New(client.Options{Server: filepath.Join(local.dir, client.SocketName)})
 	if err != nil {
 		return err
@@ -71,10 +80,16 @@ func runDemo(ctx context.Context, dir string, out io.Writer) error {
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	ended := make(chan error, 1)
 	go func() { ended <- local.run(serving) }()
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	story, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	d := &demo{ctx: ctx, client: c, socket: local.server.Socket(), dir: dir, out: out}
-	d.play()
+	d := &demo{ctx: story, client: c, socket: local.server.Socket(), dir: dir, out: out}
+	if watched {
+		d.invite(browser)
+	}
+	if d.play(); watched && d.err == nil {
+		d.ctx = ctx
+		d.stay()
+	}
 	err = errors.Join(d.err, d.stopJobs(serving))
 	c.Close()
 	stop()
@@ -123,7 +138,7 @@ func (d *demo) play() {
 	d.allot("logs " + gang)
 	d.allot("audit " + gang)
 
-	d.tell("That is all, and nothing is left behind. To share this machine, run 'allot serve', then 'allot submit'.")
+	d.tell("That is all. To share this machine, run 'allot serve', then 'allot submit'.")
 }
 
 func (d *demo) print(format string, args ...any) {

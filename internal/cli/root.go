@@ -76,7 +76,7 @@ func newRoot() *cobra.Command {
 		newSubmitCommand(), newRunCommand(), newAttachCommand(), newWaitCommand(), newLogsCommand(),
 		newCancelCommand(), newSuspendCommand(), newResumeCommand(), newChangeCommand(),
 		newJobsCommand(), newWhyCommand(), newQueuesCommand(), newNodesCommand(), newTopCommand(),
-		newUsageCommand(), newAlertsCommand(), newAuditCommand(), newStatusCommand(),
+		newUsageCommand(), newAlertsCommand(), newAuditCommand(), newStatusCommand(), newDashboardCommand(),
 		newServeCommand(), newQueueCommand(), newDrainCommand(), newUndrainCommand(), newNodeCommand(),
 		newTokenCommand(), newBackupCommand(),
 		newDemoCommand(), newSimCommand(), newCheckCommand(), newVersionCommand(),

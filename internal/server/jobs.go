@@ -38,7 +38,7 @@ func (s *Server) listJobs(ctx context.Context, q *wire.JobQuery) (*wire.JobList,
 		return nil, err
 	}
 	filter := store.JobFilter{
-		Scope: callerOf(ctx).scope, Ended: q.Ended, Array: model.JobID(q.Array), Name: q.Name,
+		Scope: callerOf(ctx).scope, Ended: q.Ended, Array: model.JobID(q.Array), Name: q.Name, Search: q.Search,
 		User: model.User(q.User), Queue: model.QueuePath(q.Queue), After: after, Limit: q.Limit,
 	}
 	for _, state := range q.States {

@@ -13,6 +13,7 @@ import (
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/report"
 	"allot.dev/allot/internal/resource"
+	"allot.dev/allot/internal/web"
 	"allot.dev/allot/internal/wire"
 )
 
@@ -31,6 +32,8 @@ func (s *Server) handler(stopping <-chan struct{}) http.Handler {
 			writeError(w, s.answerFor(err))
 		}
 	})
+	open.HandleFunc("POST /sign-in", s.redeemSignIn)
+	web.AddDashboard(open)
 	return open
 }
 
@@ -68,6 +71,7 @@ func (s *Server) routes(mux *http.ServeMux) *huma.OpenAPI {
 	route(a, "GET /v1/tokens", "listTokens", "List tokens", s.listTokens)
 	route(a, "POST /v1/tokens", "createToken", "Make a token", s.createToken)
 	route(a, "DELETE /v1/tokens/{id}", "revokeToken", "Revoke a token", s.revokeToken)
+	route(a, "POST /v1/sign-ins", "createSignIn", "Make a code that signs the caller in to the dashboard", s.createSignIn)
 	stream(a, "GET /v1/backup", "backup", "Copy the live database", s.backup)
 	return a.OpenAPI()
 }

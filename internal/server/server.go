@@ -54,6 +54,7 @@ type Server struct {
 	observer  *observer
 	watchers  watchers
 	listeners listeners
+	signIns   signIns
 	// noticed and reloaded wake the webhook and the retention.
 	noticed, reloaded chan struct{}
 	// backingUp lets one backup run at a time.

@@ -39,9 +39,11 @@ type Cursor int64
 type JobFilter struct {
 	Scope Scope
 	// Ended picks the history, latest first, in place of the jobs that have not ended, oldest first.
-	Ended  bool
-	Array  model.JobID
-	Name   string
+	Ended bool
+	Array model.JobID
+	Name  string
+	// Search is an id, or part of a name or a user.
+	Search string
 	User   model.User
 	Queue  model.QueuePath
 	States []model.State
@@ -59,6 +61,11 @@ func (s *Store) Jobs(ctx context.Context, f JobFilter) (jobs []Job, next Cursor,
 	equal(&q, "array_id", f.Array)
 	equal(&q, "name", f.Name)
 	equal(&q, "owner", f.User)
+	if f.Search != "" {
+		pattern := q.arg("%" + strings.NewReplacer("!", "!!", "%", "!%", "_", "!_").Replace(f.Search) + "%")
+		matches := fmt.Sprintf("(id = %s OR lower(name) LIKE lower(%s) ESCAPE '!' OR lower(owner) LIKE lower(%[2]s) ESCAPE '!')", q.arg(f.Search), pattern)
+		q.where(matches, "IS TRUE")
+	}
 	if f.Queue != "" {
 		q.where("queue", q.under(f.Queue))
 	}

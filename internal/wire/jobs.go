@@ -107,6 +107,7 @@ type JobQuery struct {
 	Ended  bool     `query:"ended" doc:"Lists the jobs that have ended, latest first, in place of the others, oldest first."`
 	Array  string   `query:"array" doc:"Only the jobs of this array."`
 	Name   string   `query:"name"`
+	Search string   `query:"search" maxLength:"253" doc:"Only jobs with this id, or with this text in their name or user, in either case."`
 	User   string   `query:"user"`
 	Queue  string   `query:"queue" doc:"Only this queue and those beneath it."`
 	States []string `query:"state" enum:"Pending,Allocated,Borrowed,Preempting,Reclaimed,Succeeded,Failed,Cancelled,Rejected"`

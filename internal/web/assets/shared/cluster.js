@@ -12,8 +12,11 @@ export const tops = (queues) => queues.filter((q) => depthOf(q.path) === 0);
 /** What the nodes that are up offer, by resource, GPUs first. @param {NodeStatus[]} nodes */
 export function capacityOf(nodes) {
   const capacity = new Map([["gpu", 0]]);
+  /** @param {string} name @param {number} more */
+  const add = (name, more) => capacity.set(name, (capacity.get(name) ?? 0) + more);
   for (const { node, allocatable } of nodes) {
-    for (const name in allocatable) capacity.set(name, (capacity.get(name) ?? 0) + (node.down ? 0 : amount(allocatable, name)));
+    for (const card of node.cards ?? []) if (card.model) add(`gpu/${card.model}`, node.down || card.out ? 0 : 1);
+    for (const name in allocatable) if (!name.startsWith("gpu/")) add(name, node.down ? 0 : amount(allocatable, name));
   }
   if (!capacity.get("gpu") && capacity.size > 1 && !nodes.some((n) => n.node.cards)) capacity.delete("gpu");
   return capacity;

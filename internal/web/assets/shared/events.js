@@ -1,5 +1,5 @@
 // Tells the audit log in sentences.
-import { count, words } from "./format.js";
+import { capital, count, words } from "./format.js";
 import { el } from "./view.js";
 import { empty } from "./widgets.js";
 /** @import { Clock } from "./format.js" */
@@ -43,16 +43,30 @@ function happening(e) {
 /** @param {AuditEvent} e @param {((id: string) => string)} [link] */
 function sentence(e, link) {
   const named = e.job || e.id || e.node || e.queue;
-  const subject = named ? el("bdi", named) : e.topic;
-  return el("span", link && e.id ? el("a", { href: link(e.id) }, subject) : subject, happening(e),
-    e.message && `: ${e.message}`, e.by && el("span.muted", ` by ${e.by}`));
+  const author = e.by && el("span.muted", ` (${e.by})`);
+  if (!named) return el("span", capital(`${e.topic === "server" ? "server " : ""}${e.message}`), author);
+  const subject = el("bdi", named);
+  return el("span", link && e.id ? el("a", { href: link(e.id) }, subject) : subject, happening(e), e.message && `: ${e.message}`, author);
+}
+
+/** Events that would read the same, as those of an array do, are told once. @param {AuditEvent[]} events */
+function distinct(events) {
+  /** @type {Map<string, {e: AuditEvent, jobs: Set<string | undefined>}>} */
+  const found = new Map();
+  for (const e of events) {
+    const key = JSON.stringify({ ...e, id: null, forId: null, workers: null });
+    found.set(key, found.get(key) ?? { e, jobs: new Set() });
+    found.get(key)?.jobs.add(e.id);
+  }
+  return [...found.values()];
 }
 
 /**
  * @param {AuditEvent[]} events In the order to show.
- * @param {{clock: Clock, link?: (id: string) => string, since?: number}} options What had happened by since is dimmed.
+ * @param {{clock: Clock, link?: (id: string) => string, since?: number, most?: number}} options What had happened by since is dimmed.
  */
-export function feed(events, { clock, link, since = -Infinity }) {
+export function feed(events, { clock, link, since = -Infinity, most }) {
   if (events.length === 0) return empty("Nothing has happened yet.");
-  return el("ol.feed", events.map((e) => el("li", { class: e.t <= since && "past" }, el("time", clock.moment(e.t)), sentence(e, link))));
+  return el("ol.feed", distinct(events).slice(0, most).map(({ e, jobs }) =>
+    el("li", { class: e.t <= since && "past" }, el("time", clock.moment(e.t)), sentence(e, link), jobs.size > 1 && el("span.badge.push", count(jobs.size, "job")))));
 }

@@ -40,8 +40,15 @@ const RESOURCE_NAMES = new Map([["gpu", "GPU"], ["gpuMemory", "GPU memory"], ["c
 /** @param {string} name */
 export const resourceName = (name) => RESOURCE_NAMES.get(name) ?? name.replace(/^gpu\//, "");
 
-/** @param {Resources | undefined} list */
-export const resources = (list) => Object.keys(list ?? {}).map((name) => `${name} ${quantity(name, amount(list, name))}`).join(", ");
+/** Writes "4 GPUs, 32 CPUs, 384Gi memory". @param {Resources | undefined} list */
+export function resources(list) {
+  const names = Object.keys(list ?? {}).sort((a, b) => Number(b === "gpu") - Number(a === "gpu"));
+  return names.map((name) => {
+    const value = amount(list, name);
+    if (name === "gpu" || name === "cpu") return count(value, name.toUpperCase());
+    return name.startsWith("gpu/") ? count(value, `${resourceName(name)} GPU`) : `${quantity(name, value)} ${words(name)}`;
+  }).join(", ");
+}
 
 /** @type {[number, string][]} */
 const UNITS = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];

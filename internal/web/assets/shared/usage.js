@@ -45,3 +45,13 @@ export const usageByQueue = (usage, palette, link) => paged([
 
 /** @param {Usage} usage */
 export const usageByUser = (usage) => paged([{ title: "User", cell: (r) => name(r.user ?? "") }, ...COLUMNS], usage.users);
+
+/** @param {Usage} usage */
+export const waitsByPriority = (usage) => table([
+  { title: "Priority", cell: (r) => String(r.priority) },
+  { title: "Waits", kind: "number", cell: (r) => number(r.count) },
+  { title: "Mean", kind: "number", cell: (r) => duration(r.mean) },
+  { title: "p50", kind: "number", cell: (r) => duration(r.p50) },
+  { title: "p95", kind: "number", cell: (r) => duration(r.p95) },
+  { title: "Longest", kind: "number", cell: (r) => duration(r.max) },
+], usage.total.waitByPriority);

@@ -16,7 +16,7 @@ export function card({ title, about, action }, ...body) {
 /** @param {{label: string, value: string, unit?: string, note: Child, tone?: Tone}[]} list */
 export function tiles(list) {
   return el("dl.tiles", list.map(({ label, value, unit, note, tone }) =>
-    el("div.tile", { class: tone }, el("dt", label), el("dd.value", value, unit && el("small", unit)), el("dd.note", note))));
+    el("div.tile", { class: tone }, el("dt", label), el("dd.value", value, unit && el("small", ` ${unit}`)), el("dd.note", note))));
 }
 
 /** @param {...Child} text */

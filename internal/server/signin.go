@@ -1,0 +1,126 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/wire"
+)
+
+const (
+	// signInLasts is how long a link waits to be opened, and sessionLasts how long it then signs in for.
+	signInLasts  = 10 * time.Minute
+	sessionLasts = 7 * model.Day
+	// maxSignIns is the most unopened links that one user has. One more replaces the oldest.
+	maxSignIns = 20
+)
+
+// signIns are the links that have not been opened. A link carries a code and not a token,
+// so that what stays in a terminal or a browser's history is worth nothing.
+type signIns struct {
+	mu     sync.Mutex
+	byHash map[string]signIn
+}
+
+type signIn struct {
+	caller  *caller
+	lasts   model.Duration
+	expires time.Time
+	// secret is that of the token with which the caller came, if they did: a token may not make another.
+	secret string
+}
+
+func (s *signIns) add(in signIn) (code string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byHash == nil {
+		s.byHash = map[string]signIn{}
+	}
+	maps.DeleteFunc(s.byHash, func(_ string, other signIn) bool { return time.Now().After(other.expires) })
+	own, oldest := 0, ""
+	for hash, other := range s.byHash {
+		if other.caller.User == in.caller.User {
+			if own++; oldest == "" || other.expires.Before(s.byHash[oldest].expires) {
+				oldest = hash
+			}
+		}
+	}
+	if own >= maxSignIns {
+		delete(s.byHash, oldest)
+	}
+	code = rand.Text()
+	s.byHash[hashOf(code)] = in
+	return code
+}
+
+func (s *signIns) take(code string) (signIn, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	in, ok := s.byHash[hashOf(code)]
+	delete(s.byHash, hashOf(code))
+	return in, ok && time.Now().Before(in.expires)
+}
+
+func bearerOf(authorization string) string {
+	_, secret, _ := strings.Cut(authorization, " ")
+	return strings.TrimSpace(secret)
+}
+
+type signInInput struct {
+	Authorization string `header:"Authorization" hidden:"true"`
+	body[wire.SignInRequest]
+}
+
+func (s *Server) createSignIn(ctx context.Context, in *signInInput) (*wire.SignIn, error) {
+	request, err := in.decode()
+	if err != nil {
+		return nil, err
+	}
+	pending := signIn{caller: callerOf(ctx), lasts: cmp.Or(request.For, sessionLasts), expires: time.Now().Add(signInLasts)}
+	if pending.caller.token != "" {
+		if pending.secret = bearerOf(in.Authorization); request.For != 0 {
+			return nil, refuse(http.StatusBadRequest, "a session that is made with a token lasts as long as that token; leave out its length")
+		}
+	}
+	return &wire.SignIn{Code: s.signIns.add(pending), Expires: model.TimeOf(pending.expires)}, nil
+}
+
+// session is what the dashboard gets for a code. It has an id if its token was made for it, and should end with it.
+type session struct {
+	ID     string `json:"id,omitempty"`
+	Secret string `json:"secret"`
+}
+
+// redeemSignIn stands outside the guard: the code is its credential.
+func (s *Server) redeemSignIn(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	if isCrossOrigin(r) {
+		writeError(w, refuse(http.StatusForbidden, "requests from a page of another origin are refused"))
+		return
+	}
+	pending, ok := s.signIns.take(bearerOf(r.Header.Get("Authorization")))
+	if !ok {
+		writeError(w, refuse(http.StatusUnauthorized, "that link has been used, or is too old"))
+		return
+	}
+	opened := session{Secret: pending.secret}
+	if opened.Secret == "" {
+		request, _ := json.Marshal(wire.TokenRequest{Label: "dashboard", For: pending.lasts}) // It is plain data.
+		token, err := s.createToken(context.WithValue(r.Context(), callerKey{}, pending.caller), &body[wire.TokenRequest]{request})
+		if err != nil {
+			writeError(w, s.answerFor(err))
+			return
+		}
+		opened = session{token.ID, token.Secret}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(opened) // A browser that has gone needs no answer.
+}

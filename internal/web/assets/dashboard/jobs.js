@@ -1,0 +1,82 @@
+// The list of jobs. The server filters it and gives a page at a time, so its length costs the browser nothing.
+import { sum, tops } from "../shared/cluster.js";
+import { duration, number, words } from "../shared/format.js";
+import { Component, el, h } from "../shared/view.js";
+import { choices, empty, name, pager, search, select, stateBadge, swatch, table } from "../shared/widgets.js";
+import { get, now } from "./api.js";
+import { live } from "./live.js";
+import { jobLink, setQuery } from "./route.js";
+/** @import { Palette } from "../shared/palette.js" */
+/** @import { Context, Job } from "./types.js" */
+
+const PAGE = 50;
+
+/** @type {Map<string, Record<string, string | boolean>>} */
+const SHOWN = new Map([
+  ["", {}],
+  ["running", { state: "Allocated,Borrowed,Preempting" }],
+  ["waiting", { state: "Pending" }],
+  ["ended", /** @type {Record<string, string | boolean>} */ ({ ended: true })],
+]);
+
+/** Says why a job waits, stops or has ended, or else where it runs. @param {Job} job */
+export function situation(job) {
+  if (job.reason) return job.reason.message;
+  if (job.message) return job.message;
+  if (job.exitCode && job.cause === "exit") return `exit status ${job.exitCode}`;
+  if (job.cause && job.cause !== "exit" && job.cause !== "cancel") return words(job.cause);
+  const nodes = [...new Set(job.workers?.map((worker) => worker.node))];
+  return nodes.length > 0 ? `on ${nodes.slice(0, 3).join(", ")}${nodes.length > 3 ? ` and ${nodes.length - 3} more` : ""}` : "";
+}
+
+/** @param {Job[]} jobs @param {Palette} palette @param {boolean} ended */
+const jobTable = (jobs, palette, ended) => table([
+  { title: "Id", cell: (job) => el("span.muted", job.id) },
+  { title: "Name", cell: (job) => el("a", { href: jobLink(job.id) }, name(job.name || job.id)) },
+  { title: "Queue", cell: (job) => el("div.queue", swatch(palette.of(job.queue)), name(job.queue)) },
+  { title: "User", cell: (job) => job.user && name(job.user) },
+  { title: "State", cell: (job) => stateBadge(job.state) },
+  { title: "GPUs", kind: "number", cell: (job) => job.gpu > 0 && number(job.gpu) },
+  { title: ended ? "Ago" : "For", kind: "number", cell: (job) => duration(Math.round(now() - job.since)) },
+  { title: "Why, or where", kind: "wide", cell: (job) => el("span.muted", situation(job)) },
+], jobs, (job) => ({ key: job.id }));
+
+/** @typedef {{filter: Record<string, string | boolean>, palette: Palette}} Props */
+
+/** The cursors are those of the pages passed, under the filter that they belong to. @extends {Component<Props, {cursors: string[], of: string}>} */
+class JobPages extends Component {
+  state = { cursors: /** @type {string[]} */ ([]), of: "" };
+
+  render() {
+    const { filter, palette } = this.props;
+    const of = JSON.stringify(filter);
+    const cursors = this.state.of === of ? this.state.cursors : [];
+    const load = async () => ({ passed: cursors, .../** @type {{jobs: Job[], next?: string}} */ (await get("jobs", { ...filter, limit: PAGE, cursor: cursors.at(-1) })) });
+    return live({ load, of: of + cursors }, ({ jobs, next, passed }) => [
+      jobs.length > 0 ? jobTable(jobs, palette, !!filter.ended) : empty("No jobs here."),
+      (passed.length > 0 || next) && pager(`Page ${number(passed.length + 1)}`,
+        passed.length > 0 && (() => this.setState({ of, cursors: passed.slice(0, -1) })),
+        !!next && (() => this.setState({ of, cursors: [...passed, next] }))),
+    ]);
+  }
+}
+
+/** @param {Context} context */
+export function jobsView({ query, queues, palette, info }) {
+  const [show, queue, text, array] = ["show", "queue", "search", "array"].map((key) => query.get(key) ?? "");
+  const counted = queue ? queues.filter((q) => q.path === queue) : tops(queues);
+  // Queues count everyone's jobs, so their totals fit only a list that has everyone's too.
+  /** @param {"running" | "waiting"} field */
+  const total = (field) => info.caller.admin && !text && !array && el("span.muted", ` ${number(sum(counted, (q) => q[field]))}`);
+  const scope = info.caller.admin ? "" : info.administers ? "Yours, and those of the queues that you administer" : "Only yours are shown";
+  return [
+    el("div.row", el("h1", array ? `Jobs of array ${array}` : "Jobs"), el("span.muted", scope)),
+    el("section.card",
+      el("div.row",
+        choices("State", [["", "Current"], ["running", ["Running", total("running")]], ["waiting", ["Waiting", total("waiting")]], ["ended", "Ended"]], show, (key) => setQuery("show", key)),
+        el("div.row.push",
+          select("Queue", [["", "All queues"], ...queues.map((q) => /** @type {[string, string]} */ ([q.path, q.path]))], queue, (path) => setQuery("queue", path)),
+          search("Name, user or id", text, (value) => setQuery("search", value)))),
+      h(JobPages, { filter: { ...SHOWN.get(show), queue, array, search: text.trim() }, palette })),
+  ];
+}

@@ -1,0 +1,57 @@
+// The first view: who is starved and what is wasted, at a glance.
+import { capacityOf, mainResource, sum, tops } from "../shared/cluster.js";
+import { amount, count, number, percent, resourceName } from "../shared/format.js";
+import { NodeMap } from "../shared/node-map.js";
+import { QueueTree } from "../shared/queue-tree.js";
+import { el, h } from "../shared/view.js";
+import { card, tiles } from "../shared/widgets.js";
+import { activity } from "./activity.js";
+import { alertBanner } from "./alerts.js";
+import { withNodes } from "./nodes.js";
+import { withTrends } from "./period.js";
+import { jobsLink, nodeLink, queueLink } from "./route.js";
+/** @import { NodeStatus, Queue } from "../shared/types.js" */
+/** @import { Context } from "./types.js" */
+
+/** @param {Queue[]} queues @param {NodeStatus[]} nodes @param {string} resource @param {number} capacity */
+function headline(queues, nodes, resource, capacity) {
+  const held = sum(tops(queues), (q) => amount(q.used, resource));
+  const waiting = sum(tops(queues), (q) => q.waiting);
+  const borrowers = queues.filter((q) => q.leaf && amount(q.borrowed, resource) > 0);
+  const stranded = sum(nodes, (n) => sum(n.stranded ?? [], (part) => part.gpu));
+  const down = nodes.filter((n) => n.node.down).length;
+  const drained = nodes.filter((n) => n.node.cordoned && !n.node.down).length;
+  const cardsOut = sum(nodes, (n) => n.node.cards?.filter((c) => c.out && c.out !== "excluded").length ?? 0);
+  const troubles = [down && `${down} down`, drained && `${drained} drained`, cardsOut && `${count(cardsOut, "card")} out`].filter(Boolean);
+  const unit = `${resourceName(resource)}s`;
+  return tiles([
+    { label: `${unit} held`, value: number(held), unit: `of ${number(capacity)}`, note: `${percent(capacity ? held / capacity : 0)}, by ${count(sum(tops(queues), (q) => q.running), "job")}` },
+    { label: "Borrowed", value: number(sum(borrowers, (q) => amount(q.borrowed, resource))), unit, note: borrowers.length ? `by ${count(borrowers.length, "queue")}` : "nobody borrows" },
+    { label: "Jobs waiting", value: number(waiting), note: waiting ? el("a", { href: jobsLink({ show: "waiting" }) }, "see why") : "nobody waits" },
+    { label: "Free but unusable", value: number(stranded), unit: "GPUs", note: "that no waiting job fits", tone: stranded ? "warn" : "" },
+    { label: "Nodes in service", value: number(nodes.length - down - drained), unit: `of ${number(nodes.length)}`, note: troubles.join(", ") || "all are well", tone: down ? "bad" : "" },
+  ]);
+}
+
+/** @param {Context} context */
+export function overview(context) {
+  const { queues, palette } = context;
+  return [
+    el("h1.unseen", "Overview"),
+    alertBanner(context.alerts),
+    withNodes(({ nodes }) => {
+      const capacities = capacityOf(nodes);
+      const resource = mainResource(capacities);
+      const capacity = capacities.get(resource) ?? 0;
+      return [
+        headline(queues, nodes, resource, capacity),
+        card({ title: "Queues" }, h(QueueTree, { queues, palette, resource, capacity, rows: 12, link: queueLink })),
+        el("div.columns.uneven",
+          el("div.stack",
+            card({ title: "Nodes" }, h(NodeMap, { nodes, palette, most: 49, link: nodeLink })),
+            withTrends(context, (trends) => trends.allocation())),
+          card({ title: "Latest events" }, activity(13))),
+      ];
+    }),
+  ];
+}

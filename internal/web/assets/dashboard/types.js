@@ -1,0 +1,50 @@
+// The JSON forms of package wire, and what every view is given.
+/** @import { Palette } from "../shared/palette.js" */
+/** @import { Placement, Queue, Resources, State } from "../shared/types.js" */
+
+/**
+ * @typedef {{version: string, started: number, caller: {user: string, admin?: boolean}, administers?: string[]}} Info
+ * @typedef {{kind: string, since: number, message: string, job?: string, queue?: string, node?: string, card?: number}} Alert
+ * @typedef {{kind: string, message: string, advice?: string}} Reason
+ * @typedef {{name?: string, count: number, min?: number, shape: {resources?: Resources, models?: string[], mig?: string}}} Group
+ * @typedef {{node: string, card?: number, reason?: string, by: string, since: number}} Drain
+ * @typedef {{node: string, index: number, busyPercent?: number, memoryUsed?: number, celsius?: number}} CardUsage
+ */
+
+/**
+ * @typedef {object} Job
+ * @property {string} id
+ * @property {string} name
+ * @property {string} queue
+ * @property {string} [user]
+ * @property {State} state
+ * @property {number} gpu
+ * @property {number} submitted
+ * @property {number} since
+ * @property {number} runs
+ * @property {number} evictions
+ * @property {boolean} [suspended]
+ * @property {Reason} [reason]
+ * @property {string} [cause]
+ * @property {string} [message]
+ * @property {number} [exitCode]
+ * @property {Placement[]} [workers]
+ * @property {{priority?: number | string, groups?: Group[], timeLimit?: string, pinned?: boolean, checkpoint?: boolean, array?: {id: string}}} spec
+ * @property {string[]} [command]
+ * @property {string} [output]
+ * @property {Partial<Record<State, number>>} [members]
+ */
+
+/** @typedef {{reason?: Reason, place?: number, waiting?: number, expectedStart?: number | null, exposure?: string[], evictableAt?: number | null, warnings?: string[]}} Explanation */
+
+/**
+ * @typedef {object} Context
+ * @property {Info} info
+ * @property {Queue[]} queues
+ * @property {Alert[]} alerts
+ * @property {Palette} palette
+ * @property {string} item The job, queue or node that the address names, if it names one.
+ * @property {URLSearchParams} query
+ */
+
+export {};
