@@ -26,11 +26,7 @@ var (
 func plainCell(cell string, t reflect.Type, separator rune) (string, error) {
 	kind := typeName(t)
 	if kind == "string" {
-		// Exporters put a quote before what a spreadsheet would take for a formula.
-		if len(cell) > 1 && cell[0] == '\'' && strings.ContainsRune("=+-@", rune(cell[1])) {
-			return cell[1:], nil
-		}
-		return cell, nil
+		return cellText(cell), nil
 	}
 	lower := strings.ToLower(cell)
 	switch {

@@ -173,7 +173,7 @@ var totalWords = []string{"total", "totals", "grandtotal", "subtotal", "sum", "å
 
 // isTotal knows a spreadsheet's last row by its first cell, and by the gaps where there was nothing to add up.
 func (l *jobList) isTotal(cells []string) bool {
-	if !slices.Contains(totalWords, letters(cells[0])) {
+	if !slices.Contains(totalWords, letters(cells[0])) || strings.HasPrefix(cells[0], "'") {
 		return false
 	}
 	for i, cell := range cells[:min(len(cells), len(l.columns))] {

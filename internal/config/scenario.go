@@ -44,6 +44,10 @@ type jobEntry struct {
 	RestoreTime model.Duration  `json:"restoreTime"`
 	ExitCode    []int           `json:"exitCode"`
 	UserGroups  []string        `json:"userGroups"`
+	Account     string          `json:"account"`
+	Partition   string          `json:"partition"`
+	// admitted says that Slurm let the user in then, whoever the queue lists now.
+	admitted bool
 }
 
 // builder expands a scenario's entries, and resolves the names in them.
@@ -60,6 +64,8 @@ type builder struct {
 	later []func()
 	// references counts what names of groups have expanded to.
 	references int
+	site       *site
+	warned     map[string]bool
 }
 
 // latest bounds every time in a scenario, so that sums of times cannot overflow.
@@ -131,12 +137,15 @@ func (b *builder) addJobs(d *decoder, entry *jobEntry, mayRepeat bool) {
 	if entry.Name == "" {
 		entry.Name, mayRepeat = copyName("job", len(b.Jobs)), true
 	}
+	if entry.Account != "" || entry.Partition != "" {
+		b.placeHistory(d, entry)
+	}
 	complain := d.complainAt(entry.node, fmt.Sprintf("job %q: ", entry.Name))
 	job := Arrival{
 		Spec: entry.spec(true, complain), Runtime: model.Value(entry.Runtime, model.Forever),
 		StopTime: entry.StopTime, RestoreTime: entry.RestoreTime, ExitCodes: entry.ExitCode,
 	}
-	job.Spec.UserGroups = entry.UserGroups
+	job.Spec.UserGroups, job.Spec.ByAdmin = entry.UserGroups, entry.admitted
 	if entry.Queue != "" && !b.meantToFail[entry.Name] {
 		if err := b.checkQueue(entry.Queue, true); err != nil {
 			complain("queue", "%v", err)

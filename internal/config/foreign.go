@@ -1,0 +1,51 @@
+package config
+
+import (
+	"go.yaml.in/yaml/v3"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// This file lends the package's readers to those of other programs' files.
+
+// ReadSource reads a file, up to one byte more than limit. Text and Documents then refuse it.
+func ReadSource(path string, limit int) (Source, error) {
+	data, err := readFile(path, limit)
+	return Source{path, data}, err
+}
+
+// Text returns the content as UTF-8 with no byte-order mark, and with lines that end in \n.
+func (s Source) Text(limit int) (string, error) {
+	text, err := plainText(s.Name, s.Data, limit)
+	return string(text), err
+}
+
+// Documents reads YAML or JSON, as trees with no aliases or merge keys.
+func (s Source) Documents() ([]*yaml.Node, error) {
+	return newDecoder(s.Name).documents(s.Data, MaxFileBytes)
+}
+
+// Letters returns the letters and digits of a column's title, in lower case.
+func Letters(title string) string { return letters(title) }
+
+// PlainNumber undoes the grouping and the decimal comma of a cell in a file with that separator.
+func PlainNumber(cell string, separator rune) (string, error) { return plainNumber(cell, separator) }
+
+// Calendar reads dates in most spellings. Survey them all, Settle, and then ask for each Date.
+type Calendar struct{ calendar }
+
+// Survey notes what a cell shows of the order of day and month.
+func (c *Calendar) Survey(cell string, line int) { c.survey(cell, line) }
+
+// Settle chooses the order of day and month, or says on which line it cannot.
+func (c *Calendar) Settle() (line int, err error) {
+	c.notSerial = true // Such a number is no Date, so it cannot be misread.
+	return c.settle()
+}
+
+// Date reads a cell.
+func (c *Calendar) Date(cell string) (model.Time, bool) { return parseDate(cell, c.dayFirst) }
+
+// CheckResourceName refuses near misses of the built-in names.
+func CheckResourceName(n resource.Name) error { return checkResourceName(string(n)) }
