@@ -79,7 +79,7 @@ func newRoot() *cobra.Command {
 		newUsageCommand(), newAlertsCommand(), newAuditCommand(), newStatusCommand(), newDashboardCommand(),
 		newServeCommand(), newQueueCommand(), newDrainCommand(), newUndrainCommand(), newNodeCommand(),
 		newTokenCommand(), newBackupCommand(),
-		newDemoCommand(), newSimCommand(), newCheckCommand(), newVersionCommand(),
+		newDemoCommand(), newSimCommand(), newCheckCommand(), newImportCommand(), newVersionCommand(),
 	)
 	return root
 }

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+func saveImportFile(t *testing.T, name, text string) {
+	t.Helper()
+	if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// The GPU partition has one node of 4 cards, and nlp is capped at 2. So job 2 waits an hour for job 1,
+// and job 3 waits for job 1 too, although the other partition's cards are free.
+func TestSlurmSiteReplaysItsMonth(t *testing.T) {
+	t.Chdir(t.TempDir())
+	saveImportFile(t, "slurm.conf", "Include nodes.conf\nPartitionName=gpu Nodes=g1 Default=YES\nPartitionName=old Nodes=g2\n")
+	saveImportFile(t, "nodes.conf", "NodeName=g[1-2] CPUs=8 Gres=gpu:4\n")
+	saveImportFile(t, "accounts.cfg", "Account - nlp:GrpTRES=gres/gpu=2\nAccount - 视觉\nParent - nlp\nUser - ann\nParent - 视觉\nUser - bo\n")
+	saveImportFile(t, "month.txt", `JobID|User|Account|Partition|Submit|Elapsed|AllocTRES
+1|ann|nlp|gpu|2026-03-02T09:00:00|01:00:00|cpu=1,gres/gpu=2,node=1
+2|ann|nlp|old|2026-03-02T09:00:00|01:00:00|cpu=1,gres/gpu=2,node=1
+3|left|视觉|gpu|2026-03-02T09:10:00|01:00:00|cpu=1,gres/gpu=4,node=1
+`)
+	succeed := func(args ...string) string {
+		stdout, stderr, code := runOffline(args...)
+		if code != exitOK {
+			t.Fatalf("%v exits %d: %s", args, code, stderr)
+		}
+		return stdout
+	}
+	saveImportFile(t, "jobs.csv", succeed("import", "sacct", "month.txt"))
+	saveImportFile(t, "site.yaml", succeed("import", "slurm", "slurm.conf", "accounts.cfg")+`expect:
+  - {at: 30m, gpus: {nlp: 2, 视觉: 0}}
+  - {job: 2, startsAt: 1h, ends: Succeeded}
+  - {job: 3, startsAt: 1h, ends: Succeeded}
+  - {evictions: 0}
+`)
+	saveImportFile(t, "partitions.yaml", succeed("import", "slurm", "slurm.conf")+"expect: [{at: 30m, gpus: {gpu: 2, old: 2}}]\n")
+	saveImportFile(t, "bare.yaml", "nodes: [{name: n, gpu: 8}]\nexpect: [{at: 30m, gpus: {default: 8}}]\n")
+	for _, scenario := range []string{"site.yaml", "partitions.yaml", "bare.yaml"} {
+		succeed("sim", scenario, "--jobs", "jobs.csv")
+	}
+}
+
+func TestImportRefusesBadInput(t *testing.T) {
+	path := scenarioFile(t, "NodeName=n\n")
+	for want, args := range map[string][]string{
+		"write slurm, sacct":           {},
+		`no import from "pbs"`:         {"pbs", path},
+		"cannot be read":               {"kai", path + ".gone"},
+		`did you mean "gpu"?`:          {"yarn", path, "--capacity", "gpus=8"},
+		"add a unit":                   {"yarn", path, "--capacity", "memory=4096"},
+		"write accounts or partitions": {"slurm", path, "--queues", "qos"},
+		"there are no accounts here":   {"slurm", path, "--queues", "accounts"},
+		"stdin: there is no header":    {"sacct", "-"},
+	} {
+		if stdout, stderr, code := runOffline(append([]string{"import"}, args...)...); code != exitBadInput || stdout != "" || !strings.Contains(stderr, want) {
+			t.Errorf("%v exits %d with %q and %q, not %q", args, code, stdout, stderr, want)
+		}
+	}
+}

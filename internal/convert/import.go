@@ -1,0 +1,79 @@
+package convert
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/resource"
+)
+
+// Options are what the files of another scheduler do not say.
+type Options struct {
+	// Capacity is the cluster's size, of which percentages are taken.
+	Capacity resource.List
+	// Queues chooses what of Slurm's becomes queues. The default is accounts, if there are any.
+	Queues SlurmQueues
+	// Include reads a file that slurm.conf includes. Without it none is read.
+	Include func(path string) (config.Source, error)
+}
+
+// Result is a converted file. The error of a conversion is config.Faults.
+type Result struct {
+	Text []byte
+	// Warnings name each setting that is left out, or that works otherwise in Allot.
+	Warnings config.Faults
+}
+
+// mostFaults keeps one mistake on every line readable.
+const mostFaults = 100
+
+// remarks gathers faults and warnings. A warning that repeats is given once, with a count.
+type remarks struct {
+	faults, warnings config.Faults
+	repeats          map[string]int
+}
+
+func (r *remarks) fail(at config.Position, format string, args ...any) {
+	if fault := at.Fault(format, args...); len(r.faults) < mostFaults && !slices.Contains(r.faults, fault) {
+		r.faults = append(r.faults, fault)
+	}
+}
+
+// failed records the error of one of config's readers, and reports whether there was one.
+func (r *remarks) failed(err error) bool {
+	if faults, ok := errors.AsType[config.Faults](err); ok {
+		r.faults = append(r.faults, faults...)
+	} else if err != nil {
+		r.fail(config.Position{}, "%v", err)
+	}
+	return err != nil
+}
+
+func (r *remarks) warn(at config.Position, format string, args ...any) {
+	warning := at.Fault(format, args...)
+	if r.repeats == nil {
+		r.repeats = map[string]int{}
+	}
+	if r.repeats[warning.Message]++; r.repeats[warning.Message] == 1 {
+		r.warnings = append(r.warnings, warning)
+	}
+}
+
+func (r *remarks) result(text []byte) (*Result, error) {
+	byPlace := func(a, b config.Fault) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Message, b.Message))
+	}
+	if len(r.faults) > 0 {
+		return nil, config.Faults(slices.SortedFunc(slices.Values(r.faults), byPlace))
+	}
+	warnings := slices.SortedFunc(slices.Values(r.warnings), byPlace)
+	for i, warning := range warnings {
+		if n := r.repeats[warning.Message]; n > 1 {
+			warnings[i].Message += fmt.Sprintf(" (here and %d more)", n-1)
+		}
+	}
+	return &Result{text, warnings}, nil
+}
