@@ -18,7 +18,7 @@ type kind struct {
 	limit    model.Duration
 	classes  int
 	watchers watchers
-	limited  bool // a limit has blocked one of them
+	capped   bool // one of them has been parked beneath a limit
 
 	// unfit says that it found no room, and checked how many of the nodes that have gained room since it has seen.
 	unfit    bool

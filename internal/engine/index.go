@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"allot.dev/allot/internal/model"
-	"allot.dev/allot/internal/quota"
 )
 
 // A lane is one ground on which a class may deserve a look.
@@ -271,7 +270,7 @@ func (e *Engine) pick(q *queue, owedLanes, otherLanes marks) *class {
 		}
 		var best *queue
 		for _, child := range q.children {
-			if mask.meets(part(child)) && (best == nil || quota.Compare(child.Queue, best.Queue) < 0) {
+			if mask.meets(part(child)) && (best == nil || compareSiblings(child.Queue, best.Queue, onlyStarved) < 0) {
 				best = child
 			}
 		}

@@ -108,7 +108,16 @@ func (e *Engine) before(a, b *class) bool {
 	case a.leaf == b.leaf:
 		return e.compareInLeaf(a, b) < 0
 	}
-	return quota.Compare(a.leaf.At(meet.Depth+1), b.leaf.At(meet.Depth+1)) < 0
+	return compareSiblings(a.leaf.At(meet.Depth+1), b.leaf.At(meet.Depth+1), owedA == 0 && a.starved) < 0
+}
+
+// compareSiblings orders two queues for room. Where both have a job past maxWait, a tier gives way to the
+// longer wait for a start: a higher tier that starts jobs seldom would otherwise be first for ever.
+func compareSiblings(a, b *quota.Queue, starved bool) int {
+	if starved && a.Tier != b.Tier && a.Turn != b.Turn {
+		return cmp.Compare(a.Turn, b.Turn)
+	}
+	return quota.Compare(a, b)
 }
 
 // starvesAt returns when a class goes before all but guaranteed jobs, unless its queue starts something first.

@@ -5,6 +5,7 @@ import (
 
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/placement"
+	"allot.dev/allot/internal/quota"
 	"allot.dev/allot/internal/resource"
 )
 
@@ -95,8 +96,8 @@ func (e *Engine) park(c *class, in lanes, lack lack) {
 	if lack.crosses {
 		e.crossing.add(c)
 	}
+	c.kind.capped = c.kind.capped || len(c.leaf.capped) > 0
 	if lack.limited {
-		c.kind.limited = true
 		for _, q := range c.leaf.capped {
 			q.watchers.add(c)
 		}
@@ -216,13 +217,13 @@ func (e *Engine) offerRoom(k *kind, n *placement.Node) {
 		limit, unreserved = model.Forever, unreserved && !e.anyRoom(&k.ask, nodes, loose|placement.Held)
 	}
 	reservations := e.host(n).reservations
-	if !unreserved && len(reservations) == 0 && !k.limited {
+	if !unreserved && len(reservations) == 0 && !k.capped {
 		return
 	}
 	k.watchers.each(func(c *class) {
 		usable := func(r *reservation) bool { return !r.Firm && e.mayUse(c.jobs[0], limit, r) }
 		// One that a limit blocks is not in laneFit, and with room on a node it may evict to get under the limit.
-		if unreserved || (c.limited && c.mayEvict()) || slices.ContainsFunc(reservations, usable) {
+		if unreserved || (c.mayEvict() && e.blocked(c.jobs[0], k.demand, quota.Held|quota.Lent|quota.Present)) || slices.ContainsFunc(reservations, usable) {
 			e.offer(c, n)
 		}
 	})
@@ -268,7 +269,7 @@ func (e *Engine) gain(c *class, n *placement.Node) int {
 	}
 	for _, w := range h.workers {
 		j := w.job
-		mayGo := (yields(j, taker, false) || j.exposedTo(c.leaf, depth)) && j.doomed == 0 && (c.crosses || c.leaf.Rebalances || j.maturesAt() <= e.now)
+		mayGo := (yields(j, taker, false) || j.lentBy(taker) || j.exposedTo(c.leaf, depth)) && j.doomed == 0 && (c.crosses || c.leaf.Rebalances || j.maturesAt() <= e.now)
 		if w.stays() && mayGo {
 			away = append(away, w.alloc)
 		} else if w.stays() {
