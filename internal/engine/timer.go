@@ -92,6 +92,9 @@ func (e *Engine) ringTimers() {
 
 // schedule sets a job's timer to the first of its deadlines.
 func (e *Engine) schedule(j *job) {
+	if j.timer.place > 0 && j.timer.at <= e.now {
+		return // It has yet to ring, and is set again then.
+	}
 	next := model.Never
 	upcoming := func(at model.Time) {
 		if at > e.now {

@@ -11,6 +11,8 @@ type clock struct {
 	since model.Time
 	// evictions is the checker's count of them at the start, less the victims that were stopping then.
 	evictions int
+	// notice is when the graces end that were given before, perhaps under another configuration.
+	notice model.Time
 }
 
 // checkClocks holds promise 3 as time moves on.
@@ -30,7 +32,7 @@ func (c *Checker) checkClocks(now model.Time) {
 		}
 		// "One more grace for each further wave under maxEvicting."
 		waves := 1 + max(c.evictions-j.clock.evictions-1, 0)/c.config.Policy.MaxEvicting
-		if due := j.clock.since.Add(minRuntime).Add(model.Duration(waves) * grace); now > due {
+		if due := max(j.clock.since.Add(minRuntime).Add(grace), j.clock.notice).Add(model.Duration(waves-1) * grace); now > due {
 			c.fail(GuaranteesAreReal, "late", "%s has been within its guarantee since %s, and should start by %s",
 				j, model.Duration(j.clock.since), model.Duration(due))
 		}
@@ -44,6 +46,9 @@ func (c *Checker) wind(j *job) {
 		j.clock = nil
 	case j.clock == nil:
 		j.clock = &clock{since: c.now, evictions: c.evictions - c.workers.jobs(func(w *worker) bool { return w.evicted })}
+		for _, w := range c.workers {
+			j.clock.notice = max(j.clock.notice, w.killAt)
+		}
 	}
 }
 
