@@ -103,7 +103,8 @@ func TestTenantsSeeOnlyTotals(t *testing.T) {
 		{"audit"}, {"audit", "--user", bob.name}, {"audit", "-q", "speech"}, {"nodes"}, {"top"}, {"alerts"}, {"queues"},
 	} {
 		ada.allot(args...).hides("hush", "job "+secret, bob.name)
-		ada.allot(append(args, "-o", "json")...).hides("hush", `"`+secret+`",`+"\n", `Id":"`+secret, `"user":"`+bob.name, `"user": "`+bob.name)
+		ada.allot(append(args, "-o", "json")...).hides("hush", `"id": "`+secret, `"job": "`+secret, `"for": "`+secret, `d":"`+secret+`"`,
+			`"user":"`+bob.name, `"user": "`+bob.name)
 	}
 	ada.allot("why", borrower).gives("by reclaim, for a job in speech/asr")
 	ada.allot("nodes").gives("a job in speech/asr")

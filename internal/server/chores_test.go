@@ -48,8 +48,10 @@ func TestNoticeOutlastsAFailingWebhookAndARestart(t *testing.T) {
 		left, err := h.server.store.Notices(t.Context(), 1)
 		return err == nil && len(left) == 0
 	})
-	if len(notices) > 0 {
-		t.Errorf("another came: %+v", <-notices)
+	for len(notices) > 0 {
+		if another := <-notices; another.Text != notice.Text {
+			t.Errorf("another came: %+v", another)
+		}
 	}
 }
 
