@@ -13,12 +13,12 @@ import (
 // The time doubles, so it leaves a job that never ends, and still outlasts any that does.
 const firstPatience = 30 * model.Minute
 
-// reserveLanes returns the grounds on which another job of a leaf may reserve. A leaf has one reservation,
-// and one more for a job within its guarantee. One that has long been on loan does not count.
-func (e *Engine) reserveLanes(leaf *queue) lanes {
+// reserveLanes returns the grounds on which a class may reserve. For the same hardware a leaf has one
+// reservation, and one more for a job within its guarantee. One that has long been unmet does not count.
+func (e *Engine) reserveLanes(c *class) lanes {
 	open := reserveLanes
-	for _, r := range leaf.reservations {
-		if r.open && e.staleAt(r) <= e.now {
+	for _, r := range c.leaf.reservations {
+		if e.staleAt(r) <= e.now || (len(r.holds) > 0 && !e.anyRoom(&c.kind.ask, []*placement.Node{r.holds[0].alloc.Node}, 0)) {
 			continue
 		}
 		if open &^= 1 << laneRipe; r.Guaranteed {
@@ -214,11 +214,11 @@ func (e *Engine) tendSoft(r *reservation) {
 	readyAt, open := e.outlook(r)
 	before := *r
 	r.readyAt, r.open, r.book = readyAt, open, placement.Held
-	if open && !j.Spec.Meek && !j.filed.barred && (r.Guaranteed || e.lendsAt(r) <= e.now) {
+	if (r.Guaranteed && e.hasTimeToLend(r, e.policy.MinRuntime)) || (open && e.lendsAt(r) <= e.now && e.hasTimeToLend(r, 0)) {
 		r.book = placement.Lent
 	}
 	e.hide(r, -1)
-	if r.book != before.book || r.readyAt > before.readyAt {
+	if r.book != before.book || r.readyAt > before.readyAt || (open && !before.open) {
 		e.changed()
 		for _, q := range j.leaf.capped {
 			q.watchers.each(e.wake)
@@ -228,7 +228,9 @@ func (e *Engine) tendSoft(r *reservation) {
 		}
 	}
 	e.schedule(j)
-	if r.open != before.open {
-		j.leaf.touch()
-	}
+}
+
+// hasTimeToLend reports whether a job that started now on reserved room could be evicted by the time that the holder needs it.
+func (e *Engine) hasTimeToLend(r *reservation, minRuntime model.Duration) bool {
+	return !r.job.Spec.Meek && !r.job.filed.barred && (r.open || e.now.Add(minRuntime) < r.readyAt)
 }

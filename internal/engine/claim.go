@@ -89,6 +89,9 @@ func (e *Engine) roomElsewhere(r *reservation) room {
 	for i := range j.options {
 		option := (r.Option + i) % len(j.options)
 		b := e.newBid(j, e.ask(j, j.options[option], j.needed()), option)
+		if !r.tentative() {
+			b.owed = 0 // Its victims have had notice, so it has no need of room that another job has reserved.
+		}
 		if found := e.findRoom(b); found.holds != nil && (!j.pinned() || noMoreThan(chargeOf(found.holds), r.demand) || j.leaf.CanPin(chargeOf(found.holds))) {
 			return found
 		}

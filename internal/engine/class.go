@@ -212,7 +212,7 @@ func (t *kindTable) drop(k *kind) {
 	t.unfit, t.watched = sorted.Without(t.unfit, k), sorted.Without(t.watched, k)
 }
 
-// coarse rounds a time limit up for backfill, so that limits of every length make only a few hundred kinds.
+// coarse rounds a time limit up for backfill, so that limits of every length make only so many kinds.
 func coarse(limit model.Duration) model.Duration {
 	step := model.Day
 	switch {
@@ -220,11 +220,11 @@ func coarse(limit model.Duration) model.Duration {
 		return model.Forever
 	case limit <= 2*model.Minute:
 		step = model.Second
-	case limit <= 2*model.Hour:
+	case limit <= 12*model.Hour:
 		step = model.Minute
-	case limit <= model.Day:
-		step = 15 * model.Minute
-	case limit <= 7*model.Day:
+	case limit <= 2*model.Day:
+		step = 10 * model.Minute
+	case limit <= 14*model.Day:
 		step = model.Hour
 	}
 	return (limit + step - 1) / step * step

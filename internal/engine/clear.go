@@ -317,6 +317,15 @@ func (s *search) offerOn(n *placement.Node, room *vacancies) *offer {
 	if len(candidates) == 1 || (len(best.victims) == 1 && room.Count == 1) {
 		return best
 	}
+	// Among equals, those at the other end may make way with fewer, as the slices of a card can.
+	if len(best.victims) > 1 && len(best.victims) < len(candidates) && compareGravity(&candidates[0].harm, &candidates[len(candidates)-1].harm) == 0 {
+		reversed := slices.Clone(candidates)
+		if slices.Reverse(reversed); s.clear(reversed, met) {
+			if o := current(); compareHarm(&o.harm, &best.harm) < 0 {
+				best = o
+			}
+		}
+	}
 	// One larger job may do less harm than several small ones.
 	for _, candidate := range candidates {
 		if v := s.justify(candidate); v != nil {

@@ -115,8 +115,10 @@ func (e *Engine) try(c *class) {
 		tried |= 1 << laneOwed
 	}
 	// A job that is about to be evicted does not grow, least of all into the room that is cleared for its taker.
-	if e.gate(j, b.demand) != nil || (j.doomed > 0 && j.runs()) {
-		c.cost = e.steps - before
+	if reason := e.gate(j, b.demand); reason != nil || (j.doomed > 0 && j.runs()) {
+		if c.cost = e.steps - before; reason != nil {
+			c.until = reason.Until
+		}
 		e.shelve(c, allLanes)
 		return
 	}

@@ -7,6 +7,7 @@ import (
 
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/placement"
+	"allot.dev/allot/internal/resource"
 )
 
 const (
@@ -130,7 +131,41 @@ func (e *Engine) placeAfter(request *placement.Request, view placement.Books, de
 	}
 	advance(high)
 	e.steps += 2 * high
-	return e.cluster.Place(request, view)
+	allocs := e.cluster.Place(request, view)
+	for _, a := range allocs {
+		e.cluster.Book(a, placement.Staying)
+	}
+	for i, a := range allocs {
+		if len(request.Parts) == 1 && request.Within != model.WithinNVLink && request.Within != model.WithinNUMA {
+			allocs[i] = e.ontoBusyCards(a, request.Parts[0].Shape, view)
+		}
+	}
+	for _, a := range allocs {
+		e.cluster.Book(a, 0)
+	}
+	return allocs
+}
+
+// ontoBusyCards moves a booked hold onto the cards that it has to wait for anyway, and leaves the idle ones to others.
+func (e *Engine) ontoBusyCards(a *placement.Alloc, shape *placement.Shape, view placement.Books) *placement.Alloc {
+	n := a.Node
+	if gpus := a.Charge().At(resource.GPUIndex); gpus < resource.Whole || gpus >= resource.Amount(len(n.Spec().Cards))*resource.Whole {
+		return a
+	}
+	e.cluster.Book(a, 0)
+	for card := range n.Spec().Cards {
+		idle := e.cluster.Load(model.Placement{Node: n.Spec().Name, GPUs: []int{card}, Resources: resource.List{resource.GPU: resource.Whole}}, nil, nil)
+		if !e.cluster.Admits(idle, placement.Present|view) {
+			continue
+		}
+		defer e.cluster.Book(idle, 0)
+		if e.cluster.Book(idle, placement.Staying); e.cluster.Room(n, shape, view, 1) == 0 {
+			e.cluster.Book(idle, 0)
+		}
+	}
+	a = cmp.Or(e.cluster.PlaceOn(n, shape, view), a)
+	e.cluster.Book(a, placement.Staying)
+	return a
 }
 
 // outlook returns the time before which time limits say that a soft reservation cannot be met,

@@ -163,28 +163,24 @@ func (e *Engine) markLeaf(leaf *queue) {
 	if strict {
 		head, next = e.strictHead(leaf)
 	}
-	if q := leaf.Overspent(); q != nil && len(leaf.classes) > 0 {
-		reached(q.Renews())
-	}
 	if leaf.Settings.Order == model.OrderFair {
 		rankUsers(leaf)
 	}
 	for _, r := range leaf.reservations {
 		reached(e.staleAt(r))
 	}
-	evicts, passes := e.specialAbove(leaf)
-	reserving := e.reserveLanes(leaf)
+	evicts := e.evictsAbove(leaf)
 	neglected := len(leaf.classes) > 0 && !leaf.weightless && reached(leaf.LastStart.Add(e.policy.ReserveAfter))
 	for _, c := range leaf.classes {
 		c.lanes, c.starved = 1<<laneFit|1<<laneOwed, reached(e.starvesAt(c))
 		priority, holds := int64(c.priority), c.alone != nil && c.alone.reservation != nil
-		if e.options.Exhaustive || holds || (priority > evicts && !c.meek) || (priority >= passes && c.aheadOfHolder()) {
+		if e.options.Exhaustive || holds || (priority > evicts && !c.meek) || c.mayPassHolder() {
 			c.lanes |= 1 << laneSpecial
 		}
 		if c.alone == nil {
-			c.lanes |= c.reserving(reserving, reached(c.since.Add(e.policy.ReserveAfter)), neglected)
+			c.lanes |= c.reserving(e.reserveLanes(c), reached(c.since.Add(e.policy.ReserveAfter)), neglected)
 		}
-		if !c.roused {
+		if reached(c.until); !c.roused {
 			c.lanes &^= c.asleep
 		}
 		if strict && (leaf.claims > 0 || (head != nil && c.jobs[0] != head)) {
@@ -224,24 +220,21 @@ func rankUsers(leaf *queue) {
 	}
 }
 
-// specialAbove returns the priority above which a class of a leaf may evict, and that from which it may be
-// ahead of a job with a reservation. Such a class may have a way to room that others of its kind lack.
-func (e *Engine) specialAbove(leaf *queue) (evicts, passes int64) {
-	evicts, passes = math.MaxInt64, math.MaxInt64
-	if leaf.Rebalances || len(e.movable) > 0 {
-		evicts = math.MinInt64
-	} else if len(leaf.running) > 0 {
-		evicts = int64(leaf.running[0].priority())
+// evictsAbove returns the priority above which a class of a leaf may have victims, guarantees aside.
+func (e *Engine) evictsAbove(leaf *queue) int64 {
+	switch {
+	case leaf.Rebalances || len(e.movable) > 0:
+		return math.MinInt64
+	case len(leaf.running) > 0:
+		return int64(leaf.running[0].priority())
 	}
-	for _, r := range leaf.reservations {
-		passes = min(passes, int64(r.job.priority()))
-	}
-	return evicts, passes
+	return math.MaxInt64
 }
 
-func (c *class) aheadOfHolder() bool {
+// mayPassHolder reports whether its priority or its age may let a class use room that its own leaf has reserved.
+func (c *class) mayPassHolder() bool {
 	return slices.ContainsFunc(c.leaf.reservations, func(r *reservation) bool {
-		return c.priority > r.job.priority() || (c.priority == r.job.priority() && c.orderAt <= r.job.filed.orderAt && compareInClass(c.jobs[0], r.job) < 0)
+		return c.priority != r.job.priority() || (c.orderAt <= r.job.filed.orderAt && compareInClass(c.jobs[0], r.job) < 0)
 	})
 }
 

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"math/bits"
 
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/quota"
@@ -229,5 +231,34 @@ func (e *Engine) gate(j *job, demand resource.Demand) *model.Reason {
 		return waiting(model.ReasonNeedsCover, leaf.Queue, "make it preemptible, or wait for the queue's other such jobs to end",
 			"a job that is not preemptible starts only within its queue's guarantee, and that of %q has no room for %s more", leaf.Path, e.asked(demand))
 	}
-	return nil
+	return e.behindPinned(j)
+}
+
+// behindPinned keeps a stream of small pinned jobs from starving a large one that needs their part of the guarantee.
+// They cannot be evicted, so nothing can be lent to them. Instead they wait and run in turns of doubling length:
+// the large job outlasts any that end, and one that never ends does not stop the rest for ever.
+func (e *Engine) behindPinned(j *job) *model.Reason {
+	if !j.pinned() || j.leaf.Safe == 0 || len(j.workers) > 0 || j.reservation != nil {
+		return nil
+	}
+	turn := max(e.policy.ReserveAfter, model.Minute)
+	var oldest *job
+	for _, c := range j.leaf.classes {
+		if c.kind.pinned && !c.kind.growing && len(c.jobs) > 0 && c.priority >= j.priority() && len(c.jobs[0].options) == 1 &&
+			c.jobs[0].Seq < cmp.Or(oldest, j).Seq && !j.leaf.CanPin(c.kind.demand) {
+			oldest = c.jobs[0]
+		}
+	}
+	if oldest == nil {
+		return nil
+	}
+	turns := bits.Len64(uint64(e.now.Sub(oldest.Submitted) / turn))
+	if turns%2 == 0 {
+		return nil
+	}
+	until := oldest.Submitted.Add(turn << turns)
+	reason := waiting(model.ReasonReserved, j.leaf.Queue, "make it preemptible, or it goes on in at most "+until.Sub(e.now).Rough(),
+		"the guarantee of queue %q is kept for a larger job that is not preemptible and has waited %s", j.leaf.Path, e.now.Sub(oldest.Submitted).Rough())
+	reason.Until, reason.Jobs = until, []model.JobID{oldest.Spec.ID}
+	return reason
 }

@@ -226,12 +226,15 @@ func (e *Engine) lower(lifted []*reservation) {
 }
 
 // mayUse reports whether a job may use the room of a soft reservation: its own, a younger one than its own,
-// one of a job that it is ahead of in their leaf, or one that cannot start before its time limit ends.
+// one of a job of its leaf that it is ahead of or that could evict it in time, or one that cannot start before its time limit ends.
 func (e *Engine) mayUse(j *job, limit model.Duration, r *reservation) bool {
 	if own := j.reservation; own != nil && !own.Firm && own.Seq <= r.Seq {
 		return true
 	}
 	if j.leaf == r.job.leaf && len(j.workers) == 0 && j.priority() >= r.job.priority() && e.compareJobs(j, r.job, e.now) < 0 {
+		return true
+	}
+	if j.leaf == r.job.leaf && j.priority() < r.job.priority() && !j.pinned() && e.hasTimeToLend(r, *j.leaf.Settings.MinRuntime) {
 		return true
 	}
 	return e.now.Add(limit) <= r.readyAt

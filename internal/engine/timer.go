@@ -5,6 +5,7 @@ import (
 	"container/heap"
 
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
 )
 
 // timer is the next time at which a job or a leaf needs attention.
@@ -116,6 +117,9 @@ func (e *Engine) schedule(j *job) {
 			upcoming(r.ReviewAt)
 		} else {
 			upcoming(e.lendsAt(r))
+			if r.book == placement.Lent && !r.open {
+				next = min(next, max(r.readyAt.Add(-e.policy.MinRuntime), e.now+1))
+			}
 		}
 	}
 	e.timers.set(&j.timer, next)

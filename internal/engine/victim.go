@@ -165,7 +165,7 @@ func (s *search) candidates(workers []*worker, claims []*reservation) []victim {
 		workers = workers[n:]
 	}
 	for _, r := range claims {
-		if j := r.job; s.swap && s.owed > 0 && r.Firm && !j.pinned() && j.leaf != s.bid.job.leaf && !j.trial.whole && !slices.Contains(s.banned, j) && r.holds[0].alloc.Books() != 0 {
+		if j := r.job; s.swap && s.owed > 0 && !s.bid.job.runs() && r.Firm && !j.pinned() && j.leaf != s.bid.job.leaf && !j.trial.whole && !slices.Contains(s.banned, j) && r.holds[0].alloc.Books() != 0 {
 			found = append(found, victim{job: j, claim: r, harm: harm{readyAt: s.now, standing: notYetStarted, priority: j.priority(), count: 1, workersFreed: 1, worst: j}})
 		}
 	}
@@ -237,11 +237,21 @@ func (s *search) justify(v victim) *victim {
 	if v.cause = s.causeFor(&v, shares); v.cause != "" {
 		return &v
 	}
-	if s.move && j.Spec.Movable && v.single == nil && v.claim == nil && j.trial.singles == 0 && j.maturesAt() <= s.now && s.frozen(j) == nil {
+	if s.move && j.Spec.Movable && v.single == nil && v.claim == nil && j.trial.singles == 0 && j.maturesAt() <= s.now && s.frozen(j) == nil && s.hasRefuge(j) {
 		v.cause, v.standing, v.swaps = model.CauseMove, onlyMovable, nil
 		return &v
 	}
 	return nil
+}
+
+// hasRefuge reports whether a job that is to move could. At first every job is taken to, because its new room
+// may be what the other victims leave; once one has not, only room that is free anyway counts.
+func (s *search) hasRefuge(j *job) bool {
+	if len(s.banned) == 0 {
+		return true
+	}
+	a := s.ask(j, j.shapes, j.staying())
+	return s.cluster.Fits(&a.request, planned|soft)
 }
 
 // gather fills in what a victim holds, and returns the shares that its job would lose.

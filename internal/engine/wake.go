@@ -30,6 +30,8 @@ type sleep struct {
 	// hints are nodes that have gained since; roused says that they may be enough.
 	hints  []*placement.Node
 	roused bool
+	// until is when the limit that it met ends by itself, if it does.
+	until model.Time
 	// ticket is its place among the stuck, and cost the steps of its last try.
 	ticket uint64
 	cost   int

@@ -89,7 +89,13 @@ func (q *Queue) split() {
 			left[p.Index] -= min(max(base, child.floor.At(p.Index)), left[p.Index])
 			c.rest.Set(p.Index, child.wants(p.Index)-base)
 		}
-		if c.dominant = t.Dominant(c.rest); c.dominant > 0 {
+		// A demand of many clusters is scaled down, or its saturated share would make a deep backlog count.
+		for c.dominant = t.Dominant(c.rest); c.dominant == largestFraction; c.dominant = t.Dominant(c.rest) {
+			for i := range c.rest {
+				c.rest[i] = (c.rest[i] + 1) / 2
+			}
+		}
+		if c.dominant > 0 {
 			claimants = append(claimants, c)
 		}
 	}

@@ -14,9 +14,11 @@ type Fraction int64
 // WholeCluster is the Fraction 1.
 const WholeCluster Fraction = 1 << 52
 
+// largestFraction is where shares saturate: capacity may fall far below use.
+const largestFraction = 16 * WholeCluster
+
 func fractionOf(part, whole resource.Amount) Fraction {
-	const most = 16 * WholeCluster // Capacity may fall far below use.
-	return min(Fraction(resource.MulDiv(max(part, 0), resource.Amount(WholeCluster), whole)), most)
+	return min(Fraction(resource.MulDiv(max(part, 0), resource.Amount(WholeCluster), whole)), largestFraction)
 }
 
 // Dominant returns the largest part of any resource of the cluster that used amounts to.

@@ -42,6 +42,9 @@ func TestFairShare(t *testing.T) {
 			[]model.Queue{named("a", s{Tier: new(1), Max: gpus(10)}), {Name: "b"}, named("c", s{Tier: new(2), Weight: new(model.Weight(0))})},
 			byQueue{"a": 30, "b": 9, "c": 30}, byQueue{"a": 10, "b": 9, "c": 5},
 		},
+		"a deep backlog buys nothing": {
+			[]model.Queue{named("a", s{Weight: new(3 * model.One)}), {Name: "b"}}, byQueue{"a": 500, "b": 7000}, byQueue{"a": 18, "b": 6},
+		},
 		"level by level": {
 			[]model.Queue{named("a", s{}, model.Queue{Name: "x"}, named("y", s{Max: gpus(2)})), {Name: "b"}},
 			byQueue{"a/x": 30, "a/y": 30, "b": 30}, byQueue{"a": 12, "a/x": 10, "a/y": 2, "b": 12},

@@ -150,7 +150,7 @@ func (c *Checker) takesUnlent(j *job, s scene, ask amounts) *queue {
 // allowed reports whether, on any reading of the rules, no limit keeps j from adding ask to a scene.
 func (c *Checker) allowed(j *job, s scene, ask amounts) bool {
 	// "A job with preemptible: false starts only as Allocated."
-	uncovered := j.pinned() && c.contested() && !within(s.used(j.queue), ask, j.queue.guarantee)
+	uncovered := j.pinned() && c.contested() && (!within(s.used(j.queue), ask, j.queue.guarantee) || c.behindPinned(j))
 	// A known limit of the engine, and not a rule: under a max or a lend for one model, it does not search for
 	// the mix of models that would let a gang in. So only placements on one model are demanded there.
 	if ask[gpuA] > 0 && ask[gpuB] > 0 && slices.ContainsFunc(c.queues, func(q *queue) bool {
@@ -169,3 +169,11 @@ func (c *Checker) anyUnlent() bool {
 }
 
 func (c *Checker) leaving(w *worker) bool { return w.stopping && !c.stuck(w) }
+
+// behindPinned reports whether an older pinned job of the same leaf has waited reserveAfter, and may so hold the guarantee.
+func (c *Checker) behindPinned(j *job) bool {
+	return j.pinned() && slices.ContainsFunc(c.jobs, func(o *job) bool {
+		return o.queue == j.queue && o.pinned() && o.state == model.Pending && o.record.Seq < j.record.Seq &&
+			o.record.Submitted.Add(c.config.Policy.ReserveAfter) <= c.now
+	})
+}

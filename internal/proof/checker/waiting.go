@@ -93,7 +93,7 @@ func (c *Checker) checkReason(j *job, reason *model.Reason) {
 	case model.ReasonNeedsCover:
 		holds = j.pinned()
 	case model.ReasonReserved:
-		holds = anyJob(func(o *job) bool { return o.record.Reservation != nil })
+		holds = anyJob(func(o *job) bool { return o.record.Reservation != nil }) || c.behindPinned(j)
 	case model.ReasonEvicting, model.ReasonStuckVictim, model.ReasonMaxEvicting:
 		holds = slices.ContainsFunc(c.workers, func(w *worker) bool { return w.stopping })
 	case model.ReasonNoRoom:
