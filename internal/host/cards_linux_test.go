@@ -54,7 +54,7 @@ func (g *gpuRig) logKernel(number int, message string) {
 func (g *gpuRig) wantRunning(job server.Job) {
 	g.t.Helper()
 	g.backend.inspect(g.t.Context(), time.Now())
-	if !slices.ContainsFunc(g.backend.liveWorkers(), func(w live) bool { return w.Ref == refOf(job, 0) && w.stop == nil && w.supervisor != 0 }) {
+	if !slices.ContainsFunc(g.backend.liveWorkers(), func(w live) bool { return w.Ref == refOf(job, 0) && w.stop == nil && !w.leaving }) {
 		g.t.Errorf("job %s does not run on", job.Spec.ID)
 	}
 }

@@ -62,16 +62,16 @@ func (s *SMI) run(ctx context.Context, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var output []byte
-	done := make(chan error, 1)
+	var err error
+	done := make(chan struct{})
 	go func() {
 		cmd := exec.CommandContext(ctx, s.Path, args...)
 		cmd.WaitDelay = time.Second
-		var err error
 		output, err = cmd.CombinedOutput()
-		done <- err
+		close(done)
 	}()
 	select {
-	case err := <-done:
+	case <-done:
 		if ctx.Err() == nil {
 			return string(output), describe(err, args, string(output))
 		}

@@ -29,15 +29,13 @@ type failure struct {
 }
 
 // launch returns only if the command could not be started.
-func launch() int {
+func launch() {
 	syscall.CloseOnExec(launchFD)
 	line := os.NewFile(launchFD, "supervisor")
 	var spec Spec
-	if json.NewDecoder(line).Decode(&spec) != nil {
-		return 1
+	if json.NewDecoder(line).Decode(&spec) == nil {
+		_ = json.NewEncoder(line).Encode(spec.replaceProcess())
 	}
-	_ = json.NewEncoder(line).Encode(spec.replaceProcess())
-	return 1
 }
 
 func (s Spec) replaceProcess() failure {

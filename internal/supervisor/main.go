@@ -23,7 +23,8 @@ func init() {
 	case len(os.Args) == 2 && os.Args[0] == supervisorName:
 		os.Exit(supervise())
 	case len(os.Args) == 1 && os.Args[0] == launcherName:
-		os.Exit(launch())
+		launch()
+		os.Exit(1)
 	}
 }
 

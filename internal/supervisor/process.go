@@ -92,6 +92,14 @@ func (f *family) lingers() bool { return !adoptsOrphans && len(f.members()) > 0 
 
 // orphanedGroups returns the process groups of the members whose parents are gone.
 func (f *family) orphanedGroups() (groups []int) {
+	if pids, ok := children(); ok {
+		for _, pid := range pids {
+			if group, err := syscall.Getpgid(pid); err == nil && group != f.self {
+				groups = append(groups, group)
+			}
+		}
+		return groups
+	}
 	for _, p := range f.members() {
 		if p.Parent == f.self || p.Parent == 1 {
 			groups = append(groups, p.Group)

@@ -133,7 +133,7 @@ func TestNoWorkerRunsTwice(t *testing.T) {
 func TestAStartNeedsNoSpare(t *testing.T) {
 	tr := newTrial(t, "echo ran")
 	for _, p := range Processes().Descendants(os.Getpid()) {
-		if command, _ := os.ReadFile("/proc/" + strconv.Itoa(p.PID) + "/cmdline"); strings.Contains(string(command), tr.spec.Dir) {
+		if command, _ := os.ReadFile("/proc/" + strconv.Itoa(p.PID) + "/cmdline"); p.Parent == os.Getpid() && strings.Contains(string(command), tr.spec.Dir) {
 			tr.must(syscall.Kill(p.PID, syscall.SIGKILL))
 			<-tr.pool.spare.exited
 		}

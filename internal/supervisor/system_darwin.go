@@ -59,6 +59,8 @@ func identify(pid int) Identity {
 	return Identity{PID: pid, Birth: uint64(info.Proc.P_starttime.Nano())}
 }
 
+func children() (pids []int, ok bool) { return nil, false }
+
 func hasVariable(int, string) bool { return false }
 
 func discardStart(*os.File, int64) {}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,6 +66,20 @@ func readProcess(proc procfs.Proc) (Process, bool) {
 		// A process whose first thread has exited reads as a zombie while the others run.
 		Dead: stat.State == "Z" && stat.NumThreads <= 1,
 	}, err == nil
+}
+
+// children lists this process's own, where the kernel tells. On a large machine that is far cheaper than the table.
+func children() (pids []int, ok bool) {
+	lists, _ := filepath.Glob("/proc/self/task/*/children")
+	for _, path := range lists {
+		list, _ := os.ReadFile(path)
+		for field := range strings.FieldsSeq(string(list)) {
+			if pid, err := strconv.Atoi(field); err == nil {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	return pids, len(lists) > 0
 }
 
 func identify(pid int) Identity {

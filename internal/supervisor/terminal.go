@@ -59,10 +59,11 @@ func (t *terminal) show(data []byte) {
 
 func (t *terminal) serve(conn net.Conn, lines *json.Decoder) {
 	t.mu.Lock()
-	_ = send(conn, reply{Output: t.recent})
+	greeting := reply{Output: t.recent}
 	if t.closed {
-		_ = send(conn, reply{Status: &Status{Phase: Ended}})
+		greeting.Status = &Status{Phase: Ended}
 	}
+	_ = send(conn, greeting)
 	t.clients[conn] = true
 	t.mu.Unlock()
 	for {
