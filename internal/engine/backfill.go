@@ -49,17 +49,36 @@ func (e *Engine) makeWay(c *class, b *bid, holds []hold) bool {
 	if len(e.reservations) == 0 && !root.mayReserve() && len(c.leaf.capped) == 0 {
 		return false
 	}
+	nodes := nodesOf(holds)
 	for _, r := range e.reservations {
-		if r.job != b.job && len(r.holds) > 0 && e.review(r) {
+		if r.job != b.job && len(r.holds) > 0 && (e.review(r) || e.startSooner(r, b, nodes)) {
 			return true
 		}
 	}
-	passed := e.passedOver(c, nodesOf(holds))
+	passed := e.passedOver(c, nodes)
 	if passed == nil {
 		return false
 	}
 	e.reserveFor(passed)
 	return true
+}
+
+// startSooner starts the holder of a reservation on nodes that came free before its own, rather than let a bid
+// that must yield to it break them up. The room that it held goes to the others instead.
+func (e *Engine) startSooner(r *reservation, b *bid, nodes []*placement.Node) bool {
+	j := r.job
+	if b.owed > 0 || j.leaf == b.job.leaf || j.leaf.Settings.Order == model.OrderStrict {
+		return false
+	}
+	i := slices.IndexFunc(j.filed.classes, func(c *class) bool { return c.option == r.Option })
+	if i < 0 || !e.anyRoom(&j.filed.classes[i].kind.ask, nodes, loose|soft) || e.mayUse(b.job, model.Forever, r) || outranks(b.job.leaf, j.leaf) {
+		return false
+	}
+	found := e.findRoom(e.newBid(j, j.filed.classes[i].kind.ask, r.Option))
+	if found.holds != nil {
+		e.start(j, found.holds, found.lenders)
+	}
+	return found.holds != nil
 }
 
 func (q *queue) mayReserve() bool {
