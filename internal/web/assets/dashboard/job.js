@@ -98,7 +98,7 @@ function members(job) {
 /** @param {Context} context */
 export function jobView({ item, palette, alerts }) {
   return live({ load: () => get(`jobs/${encodeURIComponent(item)}`) }, (/** @type {Job} */ job) => [
-    el("div.row", el("h1", el("bdi", job.name || job.id)), el("span.muted", `job ${job.id}`), stateBadge(job.state), job.suspended && badge("suspended"), !hasEnded(job) && actions(job)),
+    el("div.row", el("h1", el("bdi", job.name || job.id)), el("span.muted", `${job.members ? "array" : "job"} ${job.id}`), stateBadge(job.state), job.suspended && badge("suspended"), !hasEnded(job) && actions(job)),
     // An explanation rehearses the future on the server, so it is asked for less often than the job.
     live({ load: () => get(`${pathOf(job)}/why`), of: `${job.state} ${job.reason?.kind}`, every: 15_000 },
       (/** @type {{explanation: Explanation}} */ { explanation }) => why(job, explanation)),

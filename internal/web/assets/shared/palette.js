@@ -4,8 +4,11 @@
 const COLORS = 10;
 export const OTHER = "var(--other)";
 
-/** @param {number} index */
-export const colorAt = (index) => `var(--queue-${index % COLORS})`;
+/** Every second round of the colours is in another shade. @param {number} index */
+export function colorAt(index) {
+  const color = `var(--queue-${index % COLORS})`;
+  return Math.floor(index / COLORS) % 2 === 0 ? color : `color-mix(in srgb, ${color} 55%, var(--text))`;
+}
 
 /** @param {string} top @param {string} path */
 export const contains = (top, path) => path === top || path.startsWith(`${top}/`);
