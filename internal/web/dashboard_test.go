@@ -153,6 +153,7 @@ func TestSessionOutlastsARestartAndEndsWithSignOut(t *testing.T) {
 	p.open(link)
 	p.shows("[role=status]", "Live")
 	p.is("location.hash", "#/")
+	p.counts(".tile", 5)
 
 	s.stop()
 	p.shows("[role=status]", "Reconnecting")
