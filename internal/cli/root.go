@@ -78,8 +78,8 @@ func newRoot() *cobra.Command {
 		newJobsCommand(), newWhyCommand(), newQueuesCommand(), newNodesCommand(), newTopCommand(),
 		newUsageCommand(), newAlertsCommand(), newAuditCommand(), newStatusCommand(), newDashboardCommand(),
 		newServeCommand(), newQueueCommand(), newDrainCommand(), newUndrainCommand(), newNodeCommand(),
-		newTokenCommand(), newBackupCommand(),
-		newDemoCommand(), newSimCommand(), newCheckCommand(), newImportCommand(), newVersionCommand(),
+		newPlanCommand(), newTokenCommand(), newBackupCommand(),
+		newDemoCommand(), newSimCommand(), newCheckCommand(), newVerifyCommand(), newImportCommand(), newVersionCommand(),
 	)
 	return root
 }

@@ -17,3 +17,8 @@ func (c *Client) Figures(ctx context.Context, q wire.UsageQuery) (*report.Usage,
 func (c *Client) Series(ctx context.Context, q wire.SeriesQuery) (*report.Series, error) {
 	return call[report.Series](ctx, c, http.MethodGet, "/v1/usage/series"+queryOf(q), nil)
 }
+
+// Plan says what a configuration file would do. It changes nothing.
+func (c *Client) Plan(ctx context.Context, file []byte, q wire.PlanQuery) (*wire.Plan, error) {
+	return call[wire.Plan](ctx, c, http.MethodPost, "/v1/plan"+queryOf(q), file)
+}

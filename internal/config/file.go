@@ -69,6 +69,9 @@ func Load(path string, jobLists ...string) (*File, error) {
 	return Parse(path, data, lists...)
 }
 
+// Read returns the content of a configuration file, for Parse.
+func Read(path string) ([]byte, error) { return readFile(path, MaxFileBytes) }
+
 // Parse is Load for files that have been read. Empty data gives the default configuration.
 func Parse(name string, data []byte, jobLists ...Source) (*File, error) {
 	d := newDecoder(name)

@@ -122,11 +122,10 @@ func (m *Meter) Add(e *model.Event, terms Terms) {
 	j.priority = model.Value(e.Priority, j.priority)
 
 	waited := j.waits()
-	switch {
-	case e.State != "":
+	if suspended, changes := Suspension(e); changes {
+		j.suspended = suspended
+	} else if e.State != "" {
 		m.changeState(id, j, e, terms)
-	case e.Topic == model.TopicJob && (e.Message == "suspended" || e.Message == "resumed"):
-		j.suspended = e.Message == "suspended"
 	}
 	switch {
 	case j.waits() && !waited:
@@ -139,6 +138,11 @@ func (m *Meter) Add(e *model.Event, terms Terms) {
 	} else {
 		m.enter(j, 1)
 	}
+}
+
+// Suspension reports whether an event suspends or resumes its job, and which.
+func Suspension(e *model.Event) (suspended, changes bool) {
+	return e.Message == "suspended", e.Topic == model.TopicJob && (e.Message == "suspended" || e.Message == "resumed")
 }
 
 func (m *Meter) changeState(id model.JobID, j *followed, e *model.Event, terms Terms) {

@@ -180,7 +180,7 @@ func (o *observer) catchUp(ctx context.Context) error {
 		o.meter.SetQueues(from, o.queues)
 	}
 	var events []*model.Event
-	if err := st.Lives(ctx, from, o.missed, func(e *model.Event) error { e.Workers, events = nil, append(events, e); return nil }); err != nil {
+	if err := st.Lives(ctx, from, o.missed, func(e *model.Event) { e.Workers, events = nil, append(events, e) }); err != nil {
 		return err
 	}
 	for _, e := range events {

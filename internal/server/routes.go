@@ -66,6 +66,7 @@ func (s *Server) routes(mux *http.ServeMux) *huma.OpenAPI {
 	route(a, "GET /v1/alerts", "listAlerts", "List what is wrong now", s.listAlerts)
 	route(a, "GET /v1/usage", "usage", "Get the figures of a period, by queue and user", s.usage)
 	route(a, "GET /v1/usage/series", "series", "Get figures over time", s.series)
+	route(a, "POST /v1/plan", "plan", "Say what a configuration file would do, and change nothing", s.plan)
 	route(a, "GET /v1/samples", "samples", "Get what jobs and cards really use now", s.samples)
 
 	route(a, "GET /v1/tokens", "listTokens", "List tokens", s.listTokens)

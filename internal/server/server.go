@@ -57,8 +57,8 @@ type Server struct {
 	signIns   signIns
 	// noticed and reloaded wake the webhook and the retention.
 	noticed, reloaded chan struct{}
-	// backingUp lets one backup run at a time.
-	backingUp sync.Mutex
+	// backingUp and planning let one backup, and one plan, run at a time.
+	backingUp, planning sync.Mutex
 	// figureQueries has a place for each request that reads stored figures.
 	figureQueries chan struct{}
 }

@@ -27,6 +27,8 @@ type Options struct {
 	OnProgress func(ended, all int)
 	Chaos      Chaos
 	Engine     engine.Options
+	// NodeSets are those that jobs name, as a back end gave them.
+	NodeSets map[string][]model.NodeName
 	// Usage adds a server's figures to the result, at some cost in speed.
 	Usage bool
 }
@@ -106,7 +108,7 @@ type world struct {
 
 func newWorld(file *config.File, options Options) *world {
 	w := &world{
-		file: file, options: options, nodes: slices.Clone(file.Nodes), occupants: map[int][]model.OccupantID{},
+		file: file, options: options, nodeSets: options.NodeSets, nodes: slices.Clone(file.Nodes), occupants: map[int][]model.OccupantID{},
 		jobs: make([]job, len(file.Jobs)), byID: make(map[model.JobID]*job, len(file.Jobs)),
 		events: slices.Clone(file.Events), chaos: newDice(options.Chaos), progress: progress{patience: patience(file)},
 	}

@@ -8,19 +8,20 @@ import (
 const (
 	// mostSteps bounds the series of a run. Its steps grow as the run goes on.
 	mostSteps = 400
-	// Shares and nodes are read after each of the first exactReadings instants, and then readingsPerStep times a step,
-	// since a reading visits every queue and node.
-	exactReadings   = 5000
-	readingsPerStep = 16
+	// A reading visits every node and queue. There is one after each instant until exactVisits are spent,
+	// and from then on as many as visitsPerStep allows.
+	exactVisits   = 200_000
+	visitsPerStep = 1000
 )
 
 // recorder takes the figures that a server would.
 type recorder struct {
 	*report.Meter
-	spans    []*report.Span
-	cut      model.Time
-	step     model.Duration
-	readings int
+	spans []*report.Span
+	cut   model.Time
+	step  model.Duration
+	// visits is what the readings have cost, and each what the last one did.
+	visits, each int
 }
 
 func newRecorder() *recorder { return &recorder{Meter: report.NewMeter(0), step: model.Second} }
@@ -37,15 +38,18 @@ func (w *world) measure(e *model.Event) {
 // measureSince accounts for the time since the last instant, in which nothing changed.
 func (w *world) measureSince(last model.Time) {
 	r := w.recorder
-	if grid := model.Time(r.step / readingsPerStep); r.readings < exactReadings || last/grid != w.now/grid {
-		var room report.Room
-		room.Add(w.engine.Nodes())
-		r.SetRoom(last, room)
-		r.SetQueues(last, w.engine.Queues(last))
-		r.readings++
-	}
-	if step := report.StepFor(model.Duration(w.now), mostSteps); step > r.step {
+	if step := report.StepFor(model.Duration(max(w.now, model.Value(w.file.Until, 0))), mostSteps); step > r.step {
 		r.spans, r.step = report.Coarsen(r.spans, step), step
+	}
+	grid := max(r.step*model.Duration(min(r.each, visitsPerStep))/visitsPerStep, 1)
+	if r.visits < exactVisits || last.Floor(grid) != w.now.Floor(grid) {
+		var room report.Room
+		nodes, queues := w.engine.Nodes(), w.engine.Queues(last)
+		room.Add(nodes)
+		r.SetRoom(last, room)
+		r.SetQueues(last, queues)
+		r.each = len(nodes) + len(queues)
+		r.visits += r.each
 	}
 	for next := r.cut.Floor(r.step).Add(r.step); next < w.now; next = next.Add(r.step) {
 		r.spans, r.cut = append(r.spans, r.Cut(next)), next

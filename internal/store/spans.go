@@ -106,18 +106,18 @@ func (s *Store) LastEvent(ctx context.Context) (last Cursor, err error) {
 }
 
 // Lives visits in order all the events, up to the last, of the jobs that had not ended at a time or came later.
-// It stops at visit's first error.
-func (s *Store) Lives(ctx context.Context, since model.Time, last Cursor, visit func(*model.Event) error) error {
+func (s *Store) Lives(ctx context.Context, since model.Time, last Cursor, visit func(*model.Event)) error {
 	before, err := s.lastEventBefore(ctx, since)
 	if err != nil {
 		return err
 	}
 	return s.each(ctx, func(rows *sql.Rows) error {
 		var e model.Event
-		if err := rows.Scan(fromJSON(&e)); err != nil {
-			return err
+		err := rows.Scan(fromJSON(&e))
+		if err == nil {
+			visit(&e)
 		}
-		return visit(&e)
+		return err
 	}, `SELECT event FROM events WHERE n IN (SELECT n FROM events WHERE n <= $2 AND job IN
 		(SELECT id FROM jobs UNION SELECT job FROM events WHERE n > $1 AND job <> '')) ORDER BY n`, int64(before), int64(last))
 }

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/report"
+	"allot.dev/allot/internal/wire"
+)
+
+// mostEffects bounds the table. JSON has all.
+const mostEffects = 100
+
+func newPlanCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan FILE",
+		Short: "Say what a configuration would do now, and would have done last week",
+		Long: `Try a configuration on a copy of the server: who would start and who be evicted now, and how
+the jobs of the last week would have waited. It changes nothing, and is for administrators.`,
+		Example: "  allot plan new.yaml\n  allot plan new.yaml --since 30d -o json",
+		GroupID: groupAdmin,
+		Args:    needs("a configuration file", 1),
+	}
+	var query wire.PlanQuery
+	cmd.Flags().Var(timeValue(&query.Since), "since", "replay from this long ago, such as 30d, or from a date (default a week)")
+	cmd.Flags().BoolVar(&query.NoReplay, "no-replay", false, "say only what would happen now")
+	output := outputFlag(cmd)
+	return remote(cmd, func(s *session, args []string) error {
+		text, err := config.Read(args[0])
+		if err != nil {
+			return reportFaults(cmd, err)
+		}
+		file, err := config.Parse(args[0], text)
+		if err != nil {
+			return reportFaults(cmd, err)
+		}
+		printFaults(s.err, "warning: ", file.Warnings)
+		plan, err := s.Plan(s.ctx, text, query)
+		if err != nil {
+			return err
+		}
+		if *output == formatJSON {
+			return printJSON(s.out, plan)
+		}
+		if err := printEffects(s.out, plan); err != nil {
+			return err
+		}
+		if err := printReplay(s.out, plan.Replay); err != nil {
+			return err
+		}
+		fmt.Fprintln(s.out)
+		for _, note := range plan.Notes {
+			fmt.Fprintln(s.out, "note:", plain(note))
+		}
+		_, err = fmt.Fprintln(s.out, "Nothing was changed.")
+		return err
+	})
+}
+
+func printEffects(w io.Writer, plan *wire.Plan) error {
+	horizon := plan.Horizon.Duration().Rough()
+	if len(plan.Effects) == 0 {
+		_, err := fmt.Fprintf(w, "Now: it would start no job and evict none within %s.\n", horizon)
+		return err
+	}
+	counts := map[wire.EffectKind]int{}
+	t := newTable(">AFTER", "EFFECT", "JOB", "NAME", "QUEUE", "USER", ">GPUS", "WHY")
+	for i, e := range plan.Effects {
+		why := joined(" ", string(e.Cause), e.Message)
+		if e.For != "" {
+			why += " for job " + string(e.For)
+		}
+		if counts[e.Kind]++; i < mostEffects {
+			t.add(e.After.Duration().Rough(), string(e.Kind), string(e.ID), e.Name, string(e.Queue), string(e.User), e.GPUs.String(), why)
+		}
+	}
+	fmt.Fprintf(w, "Now: it would start %s and evict %d within %s, if no job came or went.\n\n",
+		counted(counts[wire.EffectStarts], "job"), counts[wire.EffectEvicted], horizon)
+	err := t.print(w)
+	if more := len(plan.Effects) - mostEffects; more > 0 {
+		fmt.Fprintf(w, "And %d more, which -o json lists.\n", more)
+	}
+	return err
+}
+
+func printReplay(w io.Writer, replay *wire.Replay) error {
+	if replay == nil {
+		return nil
+	}
+	fmt.Fprintf(w, "\nReplay of %s since %s, as in force -> new.\n\n", counted(replay.Jobs, "job"), clock(replay.From))
+	t := newTable("QUEUE", ">ACTUAL P95", ">P50 WAIT", ">P95 WAIT", ">GPU-HOURS", ">EVICTIONS", ">REJECTED")
+	add := func(name string, row *wire.ReplayRow) {
+		pair := func(cell func(o *wire.Outcome) string) string {
+			if before, after := cell(&row.Current), cell(&row.New); before != after {
+				return before + " -> " + after
+			}
+			return cell(&row.New)
+		}
+		wait := func(pick func(report.Summary) report.Seconds) string {
+			return pair(func(o *wire.Outcome) string { return lasted(o.Wait, pick(o.Wait)) })
+		}
+		t.add(name, lasted(row.Actual.Wait, row.Actual.Wait.P95),
+			wait(func(s report.Summary) report.Seconds { return s.P50 }), wait(func(s report.Summary) report.Seconds { return s.P95 }),
+			pair(func(o *wire.Outcome) string { return figure(&o.Allocated) }),
+			pair(func(o *wire.Outcome) string { return strconv.Itoa(o.Evictions) }),
+			pair(func(o *wire.Outcome) string { return strconv.Itoa(o.Rejected) }))
+	}
+	for i := range replay.Queues {
+		add(string(replay.Queues[i].Queue), &replay.Queues[i])
+	}
+	add("(total)", &replay.Total)
+	return t.print(w)
+}
