@@ -91,6 +91,9 @@ func verify(cmd *cobra.Command, path string, command []string, flags *verifyFlag
 		return nil, reportFaults(cmd, err)
 	}
 	printFaults(cmd.ErrOrStderr(), "warning: ", file.Warnings)
+	if len(flags.jobLists) == 0 { // A scenario's few jobs say little about its configuration.
+		file.Scenario = config.Scenario{}
+	}
 	out := &verifyOutput{Verdict: whatif.Pass}
 	if len(file.Nodes) == 0 {
 		file.Nodes, flags.gpus = whatif.SupposedNodes(&file.Config, flags.gpus)

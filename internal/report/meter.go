@@ -124,8 +124,10 @@ func (m *Meter) SetRoom(now model.Time, room Room) {
 func (m *Meter) SetQueues(now model.Time, queues []model.QueueStatus) {
 	m.advance(now)
 	for _, a := range m.accounts {
-		a.advance(m.now)
-		a.received, a.entitled, a.guaranteed = 0, 0, 0
+		if a.User == "" {
+			a.advance(m.now)
+			a.received, a.entitled, a.guaranteed = 0, 0, 0
+		}
 	}
 	for i := range queues {
 		q := &queues[i]

@@ -137,7 +137,7 @@ func (t *trial) tryBurst(ctx context.Context, name resource.Name, claims []*clai
 	}
 	back, victims := map[model.QueuePath]model.Duration{}, 0
 	until := burstAt.Add(2*max(promise(len(jobs)), t.within) + model.Hour)
-	h, err := t.watch(ctx, jobs, until, name, func(h *holdings, e *model.Event) bool {
+	h, err := t.watch(ctx, t.crowded(), jobs, until, name, func(h *holdings, e *model.Event) bool {
 		if e.State == model.Preempting {
 			victims++
 		}

@@ -1,7 +1,6 @@
 package whatif
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -92,10 +91,8 @@ type flood struct {
 	key   string
 	name  resource.Name
 	limit resource.Amount
-	// user submits all the jobs; if empty, each has its own.
-	user model.User
 	// countsJobs says that the limit is on jobs, each of which has one GPU.
-	countsJobs, waiting bool
+	perUser, countsJobs, waiting bool
 }
 
 func floodsOf(s *model.QueueSettings) (floods []flood) {
@@ -103,13 +100,13 @@ func floodsOf(s *model.QueueSettings) (floods []flood) {
 		floods = append(floods, flood{key: "max", name: name, limit: s.Max[name]})
 	}
 	if most := s.MaxGPUsPerUser; most != nil {
-		floods = append(floods, flood{key: "maxGpusPerUser", name: resource.GPU, limit: resource.Amount(*most), user: "one"})
+		floods = append(floods, flood{key: "maxGpusPerUser", name: resource.GPU, limit: resource.Amount(*most), perUser: true})
 	}
 	if most := s.MaxRunningPerUser; most != nil {
-		floods = append(floods, flood{key: "maxRunningPerUser", name: resource.GPU, limit: resource.Amount(*most) * resource.Whole, user: "one", countsJobs: true})
+		floods = append(floods, flood{key: "maxRunningPerUser", name: resource.GPU, limit: resource.Amount(*most) * resource.Whole, perUser: true, countsJobs: true})
 	}
 	if most := s.MaxWaitingPerUser; most != nil {
-		floods = append(floods, flood{key: "maxWaitingPerUser", name: resource.GPU, limit: resource.Amount(*most) * resource.Whole, user: "one", countsJobs: true, waiting: true})
+		floods = append(floods, flood{key: "maxWaitingPerUser", name: resource.GPU, limit: resource.Amount(*most) * resource.Whole, perUser: true, countsJobs: true, waiting: true})
 	}
 	return floods
 }
@@ -117,8 +114,9 @@ func floodsOf(s *model.QueueSettings) (floods []flood) {
 // tryFlood has every leaf beneath a queue ask for more than the limit, in small jobs.
 func (t *trial) tryFlood(ctx context.Context, path model.QueuePath, f flood) (Point, error) {
 	point := Point{Subject: f.key + " " + resource.Format(f.name, f.limit), Limit: inUnits(f.name, f.limit), Verdict: Skipped}
-	if f.user == "" {
-		point.Subject = "max " + resource.List{f.name: f.limit}.String()
+	cfg := t.file.Config
+	if !f.perUser {
+		point.Subject, cfg = "max "+resource.List{f.name: f.limit}.String(), t.crowded()
 	}
 	leaves, unit := t.leaves(path), unitOf(f.name, f.limit)
 	count := int(min(f.limit/unit, mostProbes)) + 1
@@ -132,12 +130,10 @@ func (t *trial) tryFlood(ctx context.Context, path model.QueuePath, f flood) (Po
 	}
 	var jobs load
 	for _, leaf := range leaves {
-		spec := probe(leaf.Path, f.name, unit)
-		spec.User = cmp.Or(f.user, spec.User)
-		jobs.add(min(count, 2*count/len(leaves)+1), endless(spec, 0))
+		jobs.add(min(count, 2*count/len(leaves)+1), endless(probe(leaf.Path, f.name, unit), 0))
 	}
 	var accepted resource.Amount
-	h, err := t.watch(ctx, jobs, 0, f.name, func(_ *holdings, e *model.Event) bool {
+	h, err := t.watch(ctx, cfg, jobs, 0, f.name, func(_ *holdings, e *model.Event) bool {
 		if e.State == model.Pending {
 			accepted += unit
 		}
@@ -183,7 +179,7 @@ func (t *trial) tryBudget(ctx context.Context, path model.QueuePath, budget *mod
 	var used, usedAtLastStart model.GPUTime
 	var held resource.Amount
 	since, starts := from, 0
-	_, err := t.watch(ctx, jobs, to-1, resource.GPU, func(h *holdings, e *model.Event) bool {
+	_, err := t.watch(ctx, t.crowded(), jobs, to-1, resource.GPU, func(h *holdings, e *model.Event) bool {
 		used += model.GPUTimeOf(held, e.Time.Sub(since))
 		if h.amount[path] > held {
 			usedAtLastStart, starts = used, starts+1

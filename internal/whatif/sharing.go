@@ -22,9 +22,9 @@ const (
 // measure plays the file's own jobs, or else keeps every leaf busy with jobs of these numbers of GPUs.
 func (t *trial) measure(ctx context.Context, sizes ...int) (usage *report.Usage, about string, err error) {
 	file := &config.File{Config: t.file.Config, Nodes: t.file.Nodes, Scenario: t.file.Scenario}
-	about = fmt.Sprintf("the file's %d jobs", len(file.Jobs))
+	about = fmt.Sprintf("the %d jobs given", len(file.Jobs))
 	if file.Expect = nil; len(file.Jobs) == 0 {
-		file.Scenario = t.busy(sizes)
+		file.Config, file.Scenario = t.crowded(), t.busy(sizes)
 		about = fmt.Sprintf("%s in which every queue always has jobs waiting", model.Duration(*file.Until).Rough())
 	}
 	result, err := sim.Run(ctx, file, sim.Options{Usage: true})
@@ -77,7 +77,7 @@ func (t *trial) fragmentation(ctx context.Context) (Check, error) {
 		// GPUs that the queues were not entitled to are idle by the administrator's choice.
 		if unmet := usage.Total.Entitled - usage.Total.Allocated; unmet > 0.05*usage.Total.Entitled {
 			point.Verdict = Fail
-			point.Message += "; see whether the nodes have the CPUs and memory that go with their GPUs, and suit the jobs' sizes"
+			point.Message += "; see whether the nodes suit the jobs' sizes, CPUs and memory, and whether a lend or a limit keeps GPUs idle"
 		} else {
 			point.Message += "; but the queues had all that their limits allow"
 		}

@@ -163,17 +163,31 @@ func unitOf(name resource.Name, amount resource.Amount) resource.Amount {
 	return 1
 }
 
-// load is made-up jobs, each with a user of its own unless it names one.
+// load is made-up jobs.
 type load []config.Arrival
 
 func (l *load) add(count int, job config.Arrival) {
 	for range count {
-		copied := job
-		if copied.Spec.ID = model.JobID(fmt.Sprintf("job-%d", len(*l))); job.Spec.User == "probe" {
-			copied.Spec.User = model.User(fmt.Sprintf("user-%d", len(*l)))
-		}
-		*l = append(*l, copied)
+		job.Spec.ID = model.JobID(fmt.Sprintf("job-%d", len(*l)))
+		*l = append(*l, job)
 	}
+}
+
+// crowded returns the configuration as many users meet it, who send again what is turned away for now.
+// So one user's jobs can stand for them all.
+func (t *trial) crowded() model.Config {
+	var loosen func(queues []model.Queue) []model.Queue
+	loosen = func(queues []model.Queue) []model.Queue {
+		queues = slices.Clone(queues)
+		for i := range queues {
+			q := &queues[i]
+			q.MaxRunningPerUser, q.MaxWaitingPerUser, q.MaxGPUsPerUser, q.OverLimit, q.Queues = nil, nil, nil, "", loosen(q.Queues)
+		}
+		return queues
+	}
+	cfg := t.file.Config
+	cfg.Queues = loosen(cfg.Queues)
+	return cfg
 }
 
 // endless is a job that never ends, and takes its whole grace to stop.
@@ -194,12 +208,12 @@ var errEnough = errors.New("enough")
 
 // watch plays a load, and follows from the events alone what the queues hold of a resource.
 // after is called for each change, and may end the run by returning true.
-func (t *trial) watch(ctx context.Context, jobs load, until model.Time, name resource.Name, after func(*holdings, *model.Event) bool) (*holdings, error) {
+func (t *trial) watch(ctx context.Context, cfg model.Config, jobs load, until model.Time, name resource.Name, after func(*holdings, *model.Event) bool) (*holdings, error) {
 	h := &holdings{name, map[model.JobID]resource.Amount{}, map[model.QueuePath]resource.Amount{}, map[model.QueuePath]resource.Amount{}}
 	if _, isModel := name.Model(); isModel { // The load asks for that model alone.
 		h.name = resource.GPU
 	}
-	file := &config.File{Config: t.file.Config, Nodes: t.file.Nodes, Scenario: config.Scenario{Jobs: jobs, Until: &until}}
+	file := &config.File{Config: cfg, Nodes: t.file.Nodes, Scenario: config.Scenario{Jobs: jobs, Until: &until}}
 	_, err := sim.Run(ctx, file, sim.Options{OnEvent: func(e *model.Event) error {
 		if e.State == "" {
 			return nil

@@ -1,0 +1,158 @@
+# promtool test rules rules_test.yml
+rule_files: [rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: a healthy cluster raises none
+    input_series:
+      - {series: 'up{job="allot", instance="leader"}', values: 1x30}
+      - {series: 'up{job="allot", instance="standby"}', values: 0x30}
+      - {series: 'allot_decision_seconds_bucket{job="allot", le="0.01"}', values: 0+100x30}
+      - {series: 'allot_decision_seconds_bucket{job="allot", le="+Inf"}', values: 0+100x30}
+      - {series: 'allot_alerts{job="allot", kind="longWait"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="fragmentation"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="fairness"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="checkpoint"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="evictionStorm"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="notReleased"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="gpuMemory"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="idleGpu"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="headroom"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="foreignProcess"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="cardFault"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="discovery"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="storage"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="config"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="webhook"}', values: 0x30}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 30m, exp_samples: []}
+
+  - name: the figures
+    input_series:
+      - {series: 'allot_received_gpu_seconds_total{job="allot", queue="nlp"}', values: 0+120x60}
+      - {series: 'allot_entitled_gpu_seconds_total{job="allot", queue="nlp"}', values: 0+240x60}
+      - {series: 'allot_received_gpu_seconds_total{job="allot", queue="idle"}', values: 0x60}
+      - {series: 'allot_entitled_gpu_seconds_total{job="allot", queue="idle"}', values: 0x60}
+      - {series: 'allot_wait_seconds_bucket{job="allot", queue="nlp", le="60"}', values: 0x60}
+      - {series: 'allot_wait_seconds_bucket{job="allot", queue="nlp", le="300"}', values: 0+60x60}
+      - {series: 'allot_wait_seconds_bucket{job="allot", queue="nlp", le="+Inf"}', values: 0+60x60}
+      - {series: 'allot_gpus{job="allot"}', values: 8x60}
+      - {series: 'allot_gpus_booked{job="allot"}', values: 6x60}
+    promql_expr_test:
+      - expr: queue:allot_fairness:ratio1h
+        eval_time: 1h
+        exp_samples: [{labels: 'queue:allot_fairness:ratio1h{job="allot", queue="nlp"}', value: 0.5}]
+      - expr: round(queue:allot_wait_seconds:p95_1h)
+        eval_time: 1h
+        exp_samples: [{labels: '{job="allot", queue="nlp"}', value: 288}] # 60 + 0.95 × 240
+      - expr: job:allot_allocation:ratio
+        eval_time: 1h
+        exp_samples: [{labels: 'job:allot_allocation:ratio{job="allot"}', value: 0.75}]
+
+  - name: each alert fires
+    input_series:
+      - {series: 'up{job="allot"}', values: 0x20}
+      - {series: 'allot_decision_seconds_bucket{job="allot", le="0.6"}', values: 0x20}
+      - {series: 'allot_decision_seconds_bucket{job="allot", le="2.6"}', values: 0+10x20}
+      - {series: 'allot_decision_seconds_bucket{job="allot", le="+Inf"}', values: 0+10x20}
+      - {series: 'allot_alerts{job="allot", kind="longWait", queue="nlp"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="fragmentation"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="fairness", queue="nlp"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="checkpoint", queue="nlp"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="evictionStorm"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="notReleased"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="gpuMemory", queue="nlp"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="idleGpu", queue="nlp"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="headroom"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="foreignProcess"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="cardFault"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="discovery"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="storage"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="config"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="webhook"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: AllotDown, eval_time: 4m, exp_alerts: []}
+      - alertname: AllotDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: critical}
+            exp_annotations: {summary: "The scheduler does not answer; running jobs go on, and none starts"}
+      - alertname: AllotSlowDecisions
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: warning}
+            exp_annotations: {summary: "One decision in a hundred takes over half a second"}
+      - alertname: AllotLongWait
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, queue: nlp, severity: warning}
+            exp_annotations: {summary: "Jobs in nlp have waited longer than maxWait"}
+      - alertname: AllotFragmentation
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: warning}
+            exp_annotations: {summary: "Jobs wait for room while GPUs are fragmented"}
+      - alertname: AllotUnfairShare
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, queue: nlp, severity: warning}
+            exp_annotations: {summary: "Queue nlp is far from its fair share"}
+      - alertname: AllotSlowCheckpoint
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, queue: nlp, severity: info}
+            exp_annotations: {summary: "A job in nlp was slow to exit after its notice, or was killed"}
+      - alertname: AllotEvictionStorm
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: warning}
+            exp_annotations: {summary: "Many jobs are being evicted"}
+      - alertname: AllotRoomNotReleased
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: warning}
+            exp_annotations: {summary: "Room is still held after a job was to be gone"}
+      - alertname: AllotGpuMemory
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, queue: nlp, severity: warning}
+            exp_annotations: {summary: "A job in nlp uses more GPU memory than it booked"}
+      - alertname: AllotIdleGpu
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, queue: nlp, severity: info}
+            exp_annotations: {summary: "A job in nlp leaves its GPUs idle"}
+      - alertname: AllotLowHeadroom
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: info}
+            exp_annotations: {summary: "Fewer GPUs are free than policy.headroom asks"}
+      - alertname: AllotForeignProcess
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: warning}
+            exp_annotations: {summary: "A process outside Allot uses a card"}
+      - alertname: AllotCardFault
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: critical}
+            exp_annotations: {summary: "A card is out of service"}
+      - alertname: AllotDiscovery
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: critical}
+            exp_annotations: {summary: "The cards cannot be checked"}
+      - alertname: AllotStorage
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: critical}
+            exp_annotations: {summary: "The database or the disk takes no more"}
+      - alertname: AllotReloadFailed
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: warning}
+            exp_annotations: {summary: "The last reload failed, and the old configuration is in force"}
+      - alertname: AllotWebhook
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: allot, severity: warning}
+            exp_annotations: {summary: "The webhook takes no notices"}

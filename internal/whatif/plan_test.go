@@ -1,0 +1,94 @@
+package whatif
+
+import (
+	"fmt"
+	"testing"
+
+	"allot.dev/allot/internal/engine"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/sim"
+)
+
+const node = "nodes: [{name: n, gpu: 8}]\n"
+
+// changeAt returns a change to a server at which a scenario's jobs were submitted and started a minute ago.
+func changeAt(t *testing.T, scenario, next string) *Change {
+	t.Helper()
+	file, changed := parse(t, scenario), parse(t, next)
+	e, err := engine.New(0, model.Facts{Config: file.Config, Nodes: file.Nodes}, engine.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, job := range file.Jobs {
+		e.Submit(0, job.Spec)
+		for _, action := range e.Decide(0).Actions {
+			e.Report(0, model.Report{Worker: action.Worker, Outcome: model.Started})
+		}
+	}
+	return &Change{Now: model.Time(model.Minute), Facts: e.Facts(), Config: changed.Config, Nodes: changed.Nodes}
+}
+
+func effects(t *testing.T, scenario, next string) (lines []string) {
+	t.Helper()
+	found, _, err := changeAt(t, scenario, next).Effects(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, e := range found {
+		lines = append(lines, fmt.Sprintf("%s %s %s %s %s%s", e.After.Duration(), e.Kind, e.ID, e.GPUs, e.Cause, e.For))
+	}
+	return lines
+}
+
+func TestEffects(t *testing.T) {
+	const plain, guaranteed = node + "queues: [{name: a}, {name: b}]\n", node + "queues: [{name: a}, {name: b, guarantee: {gpu: 4}}]\n"
+	const jobs = "jobs: [{name: x, queue: a, gpu: 8}, {name: y, queue: b, gpu: 4}]"
+	same(t, effects(t, plain+jobs, plain))
+	same(t, effects(t, guaranteed+jobs, guaranteed))
+	// x has four minutes of its minRuntime left, and one of grace.
+	same(t, effects(t, plain+jobs, guaranteed), "4m evicted x 8 reclaimy", "5m starts y 4 ")
+	same(t, effects(t, guaranteed+jobs, plain), "4m spared x 8 reclaimy", "5m waits y 4 ")
+	same(t, effects(t, plain+jobs, node+"queues: [{name: a}, {name: b, max: {gpu: 2}}]"), "0s stuck y 0 ")
+	same(t, effects(t, plain+jobs, "nodes: [{name: n, gpu: 8}, {name: m, gpu: 4}]\nqueues: [{name: a}, {name: b}]"), "0s starts y 4 ")
+	same(t, effects(t, plain+"jobs: [{name: x, queue: a, gpu: 1, workers: 8, minWorkers: 1}, {name: y, queue: b, gpu: 3}]", guaranteed),
+		"4m evicted x 3 reclaimy", "5m starts y 3 ")
+}
+
+// A simulation stands in for last week, so the replay must find just what happened.
+func TestReplay(t *testing.T) {
+	const queues = node + "queues: [{name: a}, {name: b}]\n"
+	file := parse(t, queues+`jobs:
+  - {name: before, queue: a, gpu: 8, runtime: 5h}
+  - {name: after, queue: b, gpu: 4, at: 2h, runtime: 1h}
+  - {name: impatient, queue: b, gpu: 8, at: 3h, runtime: 1h}
+events: [{at: 3h30m, cancel: impatient}]`)
+	history := NewHistory(model.Time(model.Hour))
+	var events []model.Event
+	result, err := sim.Run(t.Context(), file, sim.Options{OnEvent: func(e *model.Event) error { events = append(events, *e); return nil }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, job := range file.Jobs {
+		past := result.Ledger.Job(job.Spec.ID)
+		if err := history.AddJob(&model.JobRecord{Spec: job.Spec, Submitted: past.Submitted, Since: past.Ended, State: past.State}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for i := range events {
+		history.AddEvent(&events[i])
+	}
+	change := changeAt(t, queues, node+"queues: [{name: a}, {name: b, guarantee: {gpu: 4}}]")
+	change.Now = model.Time(10 * model.Hour)
+	replay, notes, err := change.Replay(t.Context(), history)
+	if err != nil || len(notes) > 0 {
+		t.Fatal(err, notes)
+	}
+	a, b := replay.Queues[0], replay.Queues[1]
+	if b.Actual != b.Current || b.Current.Wait.Max.Duration() != 3*model.Hour || a.Actual.Allocated != 32 || a.Current.Allocated != 32 {
+		t.Errorf("the configuration in force gave %+v and %+v", a, b)
+	}
+	// With its guarantee, after starts at once. impatient finds before running again, and is cancelled as it was.
+	if b.New.Wait.P50 != 0 || b.New.Wait.Max.Duration() != 30*model.Minute || a.New.Evictions != 1 || a.New.Wait.Max.Duration() != model.Hour {
+		t.Errorf("the new configuration gave %+v and %+v", a.New, b.New)
+	}
+}

@@ -1,0 +1,106 @@
+package whatif
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/model"
+)
+
+func parse(t *testing.T, text string) *config.File {
+	t.Helper()
+	file, err := config.Parse("test", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+// verdicts returns the points of one check, each with its number if it is wanted.
+func verdicts(t *testing.T, name, configuration string, within model.Duration, numbers bool) (lines []string) {
+	t.Helper()
+	checks, err := Verify(t.Context(), parse(t, configuration), within)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range checks[slices.IndexFunc(checks, func(c Check) bool { return c.Name == name })].Points {
+		line := fmt.Sprint(p.Verdict, " ", p.Queue, " ", p.Subject)
+		if numbers && p.Measured != nil {
+			line += fmt.Sprint(": ", *p.Measured)
+		}
+		t.Log(line, ": ", p.Message)
+		lines = append(lines, strings.Join(strings.Fields(line), " "))
+	}
+	return lines
+}
+
+func same[T any](t *testing.T, got []T, want ...T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestLimitsAtEveryLevel(t *testing.T) {
+	t.Parallel()
+	same(t, verdicts(t, "limits", `
+nodes: [{name: n, gpu: 8, cpu: 64}]
+queues:
+  - name: lab
+    max: {gpu: 6, cpu: 32}
+    maxGpusPerJob: 2
+    maxTimeLimit: 7d
+    maxRunningPerUser: 3
+    queues:
+      - {name: a, max: {gpu: 4}, maxGpusPerJob: 4, users: [ann]}
+      - {name: b, maxPriority: high, maxWorkersPerJob: 2, maxCpusPerGpu: 4}
+  - {name: c, maxGpusPerUser: 2, maxWaitingPerUser: 5, budget: {gpuHours: 12, per: day}}
+`, 0, true),
+		"fail lab maxGpusPerJob 2", "pass lab maxTimeLimit 7d", "pass lab max gpu=6: 6", "pass lab max cpu=32: 32", "pass lab maxRunningPerUser 3: 3",
+		"pass lab/a maxGpusPerJob 4", "pass lab/a users and groups", "pass lab/a max gpu=4: 4",
+		"pass lab/b maxWorkersPerJob 2", "pass lab/b maxCpusPerGpu 4", "pass lab/b maxPriority high",
+		// Eight jobs start at once, and eight more when they have spent 8 GPU-hours.
+		"pass c maxGpusPerUser 2: 2", "pass c maxWaitingPerUser 5: 5", "pass c budget 12 GPU-hours a day: 8")
+}
+
+func TestGuaranteesComeBack(t *testing.T) {
+	t.Parallel()
+	const cluster = "nodes: [{name: n, gpu: 8}]\n"
+	const halves = cluster + "queues: [{name: a, guarantee: {gpu: 6}}, {name: b, guarantee: {gpu: 2}}]\n"
+	// minRuntime is 300 s, less the millisecond that borrowers have run, and each wave of two takes 60 s.
+	same(t, verdicts(t, "guarantees", halves+"policy: {maxEvicting: 2}", 0, true), "pass a guarantee gpu=6: 479.999", "pass b guarantee gpu=2: 359.999")
+	same(t, verdicts(t, "guarantees", halves+"policy: {maxEvicting: 2}", 7*model.Minute, false), "fail a guarantee gpu=6", "pass b guarantee gpu=2")
+	same(t, verdicts(t, "guarantees", cluster+"queues: [{name: a, guarantee: {gpu: 6}}, {name: b, minRuntime: never}]", 0, true), "fail a guarantee gpu=6")
+	same(t, verdicts(t, "guarantees", cluster+"queues: [{name: a, guarantee: {gpu: 9}}]", 0, true), "fail a guarantee gpu=9")
+}
+
+func TestFragmentationAndFairness(t *testing.T) {
+	t.Parallel()
+	const weights = "nodes: [{name: n, count: 2, gpu: 8}]\nqueues: [{name: a, weight: 3}, {name: b}]\n"
+	same(t, verdicts(t, "fragmentation", weights, 0, false), "pass fragmentation gap")
+	same(t, verdicts(t, "fairness", weights, 0, false), "pass a fairness ratio", "pass b fairness ratio")
+	// Jobs of 5 GPUs leave 3 of each 8 unused.
+	same(t, verdicts(t, "fragmentation", weights+"jobs: [{name: j, queue: a, count: 20, gpu: 5, runtime: 1h}]", 0, true), "fail fragmentation gap: 0.375")
+	// GPUs that a max keeps idle are no fault.
+	same(t, verdicts(t, "fragmentation", "nodes: [{name: n, gpu: 8}]\nqueues: [{name: a, max: {gpu: 2}}]", 0, false), "pass fragmentation gap")
+	// b gets nothing for the four hours that a's job runs, and then its 4 GPUs for one.
+	same(t, verdicts(t, "fairness", weights+`jobs:
+  - {name: long, queue: a, workers: 2, gpu: 8, runtime: 4h}
+  - {name: late, queue: b, gpu: 4, at: 1s, runtime: 1h}`, 0, false), "fail a fairness ratio", "fail b fairness ratio")
+}
+
+func TestSupposedNodes(t *testing.T) {
+	for configuration, want := range map[string]int{
+		"": 8, "queues: [{name: a, max: {gpu: 20}}]": 20, "queues: [{name: a, guarantee: {gpu: 3}}, {name: b, guarantee: {gpu: 9}}]": 12,
+		"queues: [{name: a, guarantee: {gpu/H100: 4}}]": 4,
+	} {
+		if nodes, got := SupposedNodes(&parse(t, configuration).Config, 0); got != want || len(nodes) != (want+7)/8 {
+			t.Errorf("%q gave %d GPUs in %d nodes, want %d", configuration, got, len(nodes), want)
+		}
+	}
+}
