@@ -3,40 +3,42 @@ rule_files: [rules.yml]
 evaluation_interval: 1m
 tests:
   - name: a healthy cluster raises none
+    interval: 1m
     input_series:
-      - {series: 'up{job="allot", instance="leader"}', values: 1x30}
-      - {series: 'up{job="allot", instance="standby"}', values: 0x30}
+      - {series: 'up{job="allot", instance="leader"}', values: 1+0x30}
+      - {series: 'up{job="allot", instance="standby"}', values: 0+0x30}
       - {series: 'allot_decision_seconds_bucket{job="allot", le="0.01"}', values: 0+100x30}
       - {series: 'allot_decision_seconds_bucket{job="allot", le="+Inf"}', values: 0+100x30}
-      - {series: 'allot_alerts{job="allot", kind="longWait"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="fragmentation"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="fairness"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="checkpoint"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="evictionStorm"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="notReleased"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="gpuMemory"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="idleGpu"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="headroom"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="foreignProcess"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="cardFault"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="discovery"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="storage"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="config"}', values: 0x30}
-      - {series: 'allot_alerts{job="allot", kind="webhook"}', values: 0x30}
+      - {series: 'allot_alerts{job="allot", kind="longWait"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="fragmentation"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="fairness"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="checkpoint"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="evictionStorm"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="notReleased"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="gpuMemory"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="idleGpu"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="headroom"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="foreignProcess"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="cardFault"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="discovery"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="storage"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="config"}', values: 0+0x30}
+      - {series: 'allot_alerts{job="allot", kind="webhook"}', values: 0+0x30}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
 
   - name: the figures
+    interval: 1m
     input_series:
       - {series: 'allot_received_gpu_seconds_total{job="allot", queue="nlp"}', values: 0+120x60}
       - {series: 'allot_entitled_gpu_seconds_total{job="allot", queue="nlp"}', values: 0+240x60}
-      - {series: 'allot_received_gpu_seconds_total{job="allot", queue="idle"}', values: 0x60}
-      - {series: 'allot_entitled_gpu_seconds_total{job="allot", queue="idle"}', values: 0x60}
-      - {series: 'allot_wait_seconds_bucket{job="allot", queue="nlp", le="60"}', values: 0x60}
+      - {series: 'allot_received_gpu_seconds_total{job="allot", queue="idle"}', values: 0+0x60}
+      - {series: 'allot_entitled_gpu_seconds_total{job="allot", queue="idle"}', values: 0+0x60}
+      - {series: 'allot_wait_seconds_bucket{job="allot", queue="nlp", le="60"}', values: 0+0x60}
       - {series: 'allot_wait_seconds_bucket{job="allot", queue="nlp", le="300"}', values: 0+60x60}
       - {series: 'allot_wait_seconds_bucket{job="allot", queue="nlp", le="+Inf"}', values: 0+60x60}
-      - {series: 'allot_gpus{job="allot"}', values: 8x60}
-      - {series: 'allot_gpus_booked{job="allot"}', values: 6x60}
+      - {series: 'allot_gpus{job="allot"}', values: 8+0x60}
+      - {series: 'allot_gpus_booked{job="allot"}', values: 6+0x60}
     promql_expr_test:
       - expr: queue:allot_fairness:ratio1h
         eval_time: 1h
@@ -49,26 +51,27 @@ tests:
         exp_samples: [{labels: 'job:allot_allocation:ratio{job="allot"}', value: 0.75}]
 
   - name: each alert fires
+    interval: 1m
     input_series:
-      - {series: 'up{job="allot"}', values: 0x20}
-      - {series: 'allot_decision_seconds_bucket{job="allot", le="0.6"}', values: 0x20}
+      - {series: 'up{job="allot"}', values: 0+0x20}
+      - {series: 'allot_decision_seconds_bucket{job="allot", le="0.6"}', values: 0+0x20}
       - {series: 'allot_decision_seconds_bucket{job="allot", le="2.6"}', values: 0+10x20}
       - {series: 'allot_decision_seconds_bucket{job="allot", le="+Inf"}', values: 0+10x20}
-      - {series: 'allot_alerts{job="allot", kind="longWait", queue="nlp"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="fragmentation"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="fairness", queue="nlp"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="checkpoint", queue="nlp"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="evictionStorm"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="notReleased"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="gpuMemory", queue="nlp"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="idleGpu", queue="nlp"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="headroom"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="foreignProcess"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="cardFault"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="discovery"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="storage"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="config"}', values: 1x20}
-      - {series: 'allot_alerts{job="allot", kind="webhook"}', values: 1x20}
+      - {series: 'allot_alerts{job="allot", kind="longWait", queue="nlp"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="fragmentation"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="fairness", queue="nlp"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="checkpoint", queue="nlp"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="evictionStorm"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="notReleased"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="gpuMemory", queue="nlp"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="idleGpu", queue="nlp"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="headroom"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="foreignProcess"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="cardFault"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="discovery"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="storage"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="config"}', values: 1+0x20}
+      - {series: 'allot_alerts{job="allot", kind="webhook"}', values: 1+0x20}
     alert_rule_test:
       - {alertname: AllotDown, eval_time: 4m, exp_alerts: []}
       - alertname: AllotDown

@@ -15,7 +15,7 @@ import (
 
 // A made-up load runs for busyFor, or for less on a cluster so large that it would take over mostBusyJobs.
 const (
-	busyFor      = 2 * model.Day
+	busyFor      = 12 * model.Hour
 	mostBusyJobs = 40_000
 )
 
