@@ -158,6 +158,7 @@ func TestFaults(t *testing.T) {
 		{"sacct", "JobID|State\n1|COMPLETED\n", "add Elapsed"},
 		{"sacct", "JobID|Elapsed\n1|00:00:00\n", "no job here ever ran"},
 		{"sacct", "JobID|Elapsed|AllocTRES\n1|00:10:00\n", "f:2: this line has 2 cells, and the header has 3"},
+		{"sacct", "JobID|Submit|Elapsed\n1|0026-03-02T09:00:00|00:10:00\n", "not a date from 1970"},
 		{"sacct", "JobID,Elapsed\n1,10:30\n", "could end in minutes or in seconds"},
 		{"sacct", "JobID,Submit,Elapsed\n1,01/02/2026 09:00,00:10:00\n", "f:2: 01/02/2026 09:00 could have the day or the month first"},
 		{"sacct", "JobID,State,Elapsed\n1.2E+07,COMPLETED,00:10:00\n", "JobID"},

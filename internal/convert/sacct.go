@@ -222,12 +222,13 @@ func (j *pastJob) groups() string {
 		return ""
 	}
 	gpus := int(j.gpus / resource.Whole)
-	rest := ""
-	for _, n := range []resource.Name{resource.CPU, resource.Memory} {
-		if each := j.perNode(n, resource.List{resource.CPU: j.cpus, resource.Memory: j.memory}[n]); each > 0 {
-			rest += fmt.Sprintf(", %s: %s", n, resource.Format(n, each))
+	entry := func(n resource.Name, total resource.Amount) string {
+		if total == 0 {
+			return ""
 		}
+		return fmt.Sprintf(", %s: %s", n, resource.Format(n, j.perNode(n, total)))
 	}
+	rest := entry(resource.CPU, j.cpus) + entry(resource.Memory, j.memory)
 	return fmt.Sprintf("[{workers: %d, gpu: %d%s}, {workers: %d, gpu: %d%s}]", gpus%j.nodes, gpus/j.nodes+1, rest, j.nodes-gpus%j.nodes, gpus/j.nodes, rest)
 }
 

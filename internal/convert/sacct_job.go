@@ -28,7 +28,11 @@ type pastJob struct {
 	otherGres string
 }
 
-const sacctDate = "2006-01-02T15:04:05"
+const (
+	sacctDate = "2006-01-02T15:04:05"
+	// century is the longest duration that a job list takes.
+	century = 100 * 365 * model.Day
+)
 
 var (
 	dateColumns = []string{"submit", "eligible", "start", "end"}
@@ -80,7 +84,7 @@ func (row sacctRow) job() (pastJob, error) {
 	case r.text("timelimit") != "":
 		j.timeLimit = r.clock("Timelimit")
 	default:
-		j.timeLimit = model.Duration(r.count("TimelimitRaw")) * model.Minute
+		j.timeLimit = min(model.Duration(r.count("TimelimitRaw"))*model.Minute, century)
 	}
 	if !equalsAny(j.state, "", "COMPLETED", "CANCELLED", "RUNNING", "SUSPENDED", "REQUEUED", "PREEMPTED", "RESIZING") {
 		status, _, _ := strings.Cut(r.value("exitcode"), ":")
@@ -99,12 +103,16 @@ func (row sacctRow) job() (pastJob, error) {
 // date returns 0 for a date that is not known.
 func (r *rowReader) date(column string) model.Time {
 	text := r.value(strings.ToLower(column))
-	if t, err := time.Parse(sacctDate, text); err == nil {
-		return model.TimeOf(t)
+	if text == "" {
+		return 0
 	}
-	t, ok := r.dates.Date(text)
-	if !ok && text != "" {
-		r.check(column, fmt.Errorf("%q is not a date like the others; write it like 2024-01-31T09:00:00", text))
+	usual, err := time.Parse(sacctDate, text)
+	t, ok := model.TimeOf(usual), err == nil
+	if !ok {
+		t, ok = r.dates.Date(text)
+	}
+	if !ok || t < 0 || t > model.Time(century) {
+		r.check(column, fmt.Errorf("%q is not a date from 1970 to 2069; write it like 2024-01-31T09:00:00", text))
 	}
 	return t
 }

@@ -45,6 +45,7 @@ func TestNamesStayTextAndComeBackWhole(t *testing.T) {
 	for name, cell := range map[string]string{
 		"=SUM(A1)": "'=SUM(A1)", "+1": "'+1", "-": "'-", "@x": "'@x", "＝1": "'＝1", "'=1": "''=1", "'plain": "'plain", `"=1`: `'"=1`,
 		"007": "'007", "1e-4": "'1e-4", "3/4": "'3/4", "42": "42", "Total": "'Total", "合计": "'合计", "#1": "#1", "None": "None",
+		"[a]": "[a]", "{a: b}": "{a: b}", "null": "null", "~": "~",
 		`a,"b";c`: `a,"b";c`, "a|b": "a|b", "大模型 微调": "大模型 微调",
 	} {
 		list := importJobs(t, "JobID|JobName|Elapsed\n1|"+name+"|00:10:00\n")
