@@ -174,7 +174,7 @@ func (e *Engine) markLeaf(leaf *queue) {
 	for _, c := range leaf.classes {
 		c.lanes, c.starved = 1<<laneFit|1<<laneOwed, reached(e.starvesAt(c))
 		priority, holds := int64(c.priority), c.alone != nil && c.alone.reservation != nil
-		if e.options.Exhaustive || holds || (priority > evicts && !c.meek) || c.mayPassHolder() {
+		if e.options.Exhaustive || holds || (strict && len(leaf.reservations) > 0) || (priority > evicts && !c.meek) || c.mayPassHolder() {
 			c.lanes |= 1 << laneSpecial
 		}
 		if c.alone == nil {

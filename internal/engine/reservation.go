@@ -231,7 +231,9 @@ func (e *Engine) mayUse(j *job, limit model.Duration, r *reservation) bool {
 	if own := j.reservation; own != nil && !own.Firm && own.Seq <= r.Seq {
 		return true
 	}
-	if j.leaf == r.job.leaf && len(j.workers) == 0 && j.priority() >= r.job.priority() && e.compareJobs(j, r.job, e.now) < 0 {
+	// In a strict leaf the holder cannot start before a job that aging has put ahead of it, whatever their priorities.
+	strict := j.leaf.Settings.Order == model.OrderStrict
+	if j.leaf == r.job.leaf && len(j.workers) == 0 && (strict || j.priority() >= r.job.priority()) && e.compareJobs(j, r.job, e.now) < 0 {
 		return true
 	}
 	if j.leaf == r.job.leaf && j.priority() < r.job.priority() && !j.pinned() && e.hasTimeToLend(r, *j.leaf.Settings.MinRuntime) {

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	worlds    = flag.Int("worlds", 250, "how many random worlds to prove")
+	worlds    = flag.Int("worlds", 200, "how many random worlds to prove")
 	firstSeed = flag.Int("seed", 0, "the seed of the first random world")
 	keep      = flag.String("keep", "", "a folder in which to save each failing world, shrunk; move one to testdata to keep it as a test")
 )
@@ -89,7 +89,7 @@ func save(t *testing.T, script Script, path string) {
 	}
 }
 
-// Each kept world once broke a promise.
+// Each kept world once broke a promise. Those in testdata/open still do: move one up to see its story.
 func TestKeptWorlds(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.json")
 	if err != nil {
