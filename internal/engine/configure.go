@@ -172,6 +172,9 @@ func (e *Engine) pruneOverrides() {
 
 func (e *Engine) reconfigure() {
 	e.outsideEvent()
+	for _, r := range e.claims {
+		r.ReviewAt = min(r.ReviewAt, e.now) // Its victims may come of age sooner now.
+	}
 	e.pruneOverrides()
 	e.rebuild()
 }

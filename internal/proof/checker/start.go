@@ -46,7 +46,9 @@ func (c *Checker) checkRoom(j *job, fresh scene) {
 	if !c.room(c.workers).takes(fresh) {
 		c.fail(NeverOverbooked, "no room", "%s starts on room that is taken, or out of service", j)
 	}
-	if limit := c.overLimit(j, c.workers, ask); limit != "" {
+	// A job that was moved "restarts at once", even if its user had come over a limit while it ran.
+	moved := j.record.LastEviction != nil && j.record.LastEviction.Cause == model.CauseMove && j.earlier != nil && j.earlier.Firm
+	if limit := c.overLimit(j, c.workers, ask); limit != "" && (!moved || limit != model.ReasonUserLimit) {
 		c.fail(NeverOverbooked, "over a limit", "%s starts beyond a limit: %s", j, limit)
 	}
 	if hold := c.barred(j); hold != "" {
