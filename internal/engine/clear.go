@@ -120,8 +120,14 @@ func (s *search) nodesWithVictims() iter.Seq[*placement.Node] {
 		}
 		for _, jobs := range lists {
 			for _, j := range jobs {
-				if s.steps++; slices.ContainsFunc(j.workers, func(w *worker) bool { return s.suits(w.alloc.Node) }) && s.reachable(j) && slices.ContainsFunc(j.workers, func(w *worker) bool { return !visit(w.alloc.Node) }) {
-					return
+				s.steps++
+				if !slices.ContainsFunc(j.workers, func(w *worker) bool { return s.suits(w.alloc.Node) }) || !s.reachable(j) {
+					continue
+				}
+				for _, w := range slices.Backward(j.workers) {
+					if !visit(w.alloc.Node) {
+						return
+					}
 				}
 			}
 		}

@@ -12,11 +12,13 @@ import (
 
 func gpuText(a resource.Amount) string { return resource.Describe(resource.GPU, a) }
 
-func jobText(n int) string {
+func jobText(n int) string { return counted(n, "job") }
+
+func counted(n int, noun string) string {
 	if n == 1 {
-		return "1 job"
+		return "1 " + noun
 	}
-	return fmt.Sprintf("%d jobs", n)
+	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 func waiting(kind model.ReasonKind, q *quota.Queue, advice, format string, args ...any) *model.Reason {

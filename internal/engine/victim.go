@@ -62,6 +62,8 @@ type harm struct {
 	workersFreed int
 	// reserved says that it would put the taker on a node that another job waits to clear.
 	reserved bool
+	// rank is the lowest of the spare workers that go. The highest go first: rank 0 often hosts the rendezvous.
+	rank int
 	// worst is the job that breaks ties.
 	worst *job
 }
@@ -92,6 +94,9 @@ func compareHarm(a, b *harm) int {
 		depth := quota.Meet(x.Queue, y.Queue).Depth + 1
 		return quota.Compare(y.At(depth), x.At(depth))
 	}
+	if a.worst == b.worst {
+		return b.rank - a.rank
+	}
 	return compareExposure(a.worst, b.worst)
 }
 
@@ -100,7 +105,7 @@ func harmOf(victims []*victim) harm {
 	for _, v := range victims[:len(victims)-1] {
 		total.readyAt, total.standing = max(total.readyAt, v.readyAt), max(total.standing, v.standing)
 		total.priority, total.loss, total.count = max(total.priority, v.priority), total.loss+v.loss, total.count+v.count
-		total.whole += v.whole
+		total.whole, total.rank = total.whole+v.whole, min(total.rank, v.rank)
 	}
 	return total
 }
@@ -182,6 +187,9 @@ func (s *search) appendWays(found []victim, j *job, workers []*worker) []victim 
 			v.standing = onlyMovable
 		} else if !j.filed.borrowing {
 			v.standing = allocated
+		}
+		if single != nil {
+			v.rank = single.Group*model.MaxWorkers + single.Index
 		}
 		atStake := restartCost
 		if !j.Spec.Checkpoint {

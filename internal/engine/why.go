@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -41,7 +40,7 @@ func (e *Engine) reasonOutOfLine(j *job) *model.Reason {
 	leaf := j.leaf.Queue
 	switch {
 	case j.Ending != nil:
-		reason := waiting(model.ReasonStillLeaving, leaf, "", "it is stopping, and %d of its workers are still there", len(j.workers))
+		reason := waiting(model.ReasonStillLeaving, leaf, "", "it is stopping, with %s still there", counted(len(j.workers), "worker"))
 		for _, w := range j.workers {
 			reason.Until = max(reason.Until, w.Stopping.KillAt)
 		}
@@ -208,20 +207,46 @@ func (e *Engine) noRoomReason(b *bid) *model.Reason {
 	if reason.Needs == nil {
 		reason.Needs = e.reg.List(b.demand)
 	}
-	switch r := j.reservation; {
-	case r != nil && !r.Firm:
-		reason.Advice = fmt.Sprintf("it has reserved room on %d nodes, and starts when the jobs there end", len(nodesOf(r.holds)))
-	case b.owed > 0 && j.Spec.Meek:
-		reason.Advice = "it is within its guarantee but may not evict, so it starts when running jobs end"
-	case b.owed > 0:
-		reason.Advice = "it is within its guarantee, but would not fit even if the borrowers left; it starts when other jobs end"
-	case j.leaf.HasGuarantee():
-		reason.Advice = fmt.Sprintf("queue %q has %s in use and is guaranteed %s, so it cannot reclaim; it starts when running jobs end",
-			j.leaf.Path, e.asked(j.leaf.Planned.Demand()), e.reg.List(j.leaf.Guarantee))
-	default:
-		reason.Advice = cmp.Or(reason.Advice, "it starts when running jobs end")
+	reason.Advice = e.noRoomAdvice(b)
+	if j.runs() {
+		reason.Message = fmt.Sprintf("it runs with %d of its %d workers; to grow %s", len(j.workers), j.Spec.Workers(), reason.Message)
+		reason.Advice = "it grows when room comes free"
 	}
 	return reason
+}
+
+func (e *Engine) noRoomAdvice(b *bid) string {
+	j := b.job
+	switch r := j.reservation; {
+	case !e.cluster.Fits(&b.request, 0):
+		return "it would not fit even if every job ended: it waits for nodes or cards that are down, drained or faulty"
+	case e.occupantsInTheWay(b):
+		return "it would not fit even if every job ended: processes or pods that Allot did not start hold the room"
+	case r != nil && !r.Firm && len(r.holds) > 0:
+		return fmt.Sprintf("it has reserved room on %s, and starts when the jobs there end", counted(len(nodesOf(r.holds)), "node"))
+	case b.owed > 0 && j.Spec.Meek:
+		return "it is within its guarantee but may not evict, so it starts when running jobs end"
+	case b.owed > 0:
+		return "it is within its guarantee, but would not fit even if the borrowers left; it starts when other jobs end"
+	case j.leaf.HasGuarantee():
+		return fmt.Sprintf("with it queue %q would use %s, which is not within its guarantee of %s, so it cannot reclaim; it starts when running jobs end",
+			j.leaf.Path, e.asked(j.leaf.Planned.Demand().Plus(b.demand, 1)), e.reg.List(j.leaf.Guarantee))
+	}
+	return "it starts when running jobs end"
+}
+
+// occupantsInTheWay reports whether a bid would not fit beside the occupants alone. It judges only a small cluster.
+func (e *Engine) occupantsInTheWay(b *bid) bool {
+	if len(e.occupants) == 0 || len(e.cluster.Nodes()) > smallCluster {
+		return false
+	}
+	for _, n := range e.cluster.Nodes() {
+		for _, w := range e.host(n).workers {
+			defer e.cluster.Book(w.alloc, w.alloc.Books())
+			e.cluster.Book(w.alloc, 0)
+		}
+	}
+	return !e.cluster.Fits(&b.request, placement.Present)
 }
 
 // stuckInTheWay returns the jobs that will not exit, if the bid would fit without them.

@@ -145,3 +145,29 @@ func TestServerDefaults(t *testing.T) {
 	keen.ByAdmin = true
 	s.submit(keen)
 }
+
+func TestWhyNamesWhatNoExitWillFree(t *testing.T) {
+	s := newSite(t, engine.Options{Served: true})
+	s.submit(spec("cpus", "", 2, resource.List{resource.CPU: 30_000}), spec("share", "", 1, gpus(2)))
+	s.why("share", model.ReasonNoRoom, "8 CPUs, its GPUs' share of the node, which has 2 free")
+
+	s.SetOccupant(s.now, model.Occupant{ID: "stray", Placement: model.Placement{Node: "n-0", Resources: gpus(1)}})
+	s.submit(spec("gang", "", 2, gpus(8)))
+	s.why("gang", model.ReasonNoRoom, "Allot did not start")
+	s.SetNode(s.now, model.Node{Name: "n-1", Cards: make([]model.Card, 8), Cordoned: true}, "")
+	s.step()
+	s.why("gang", model.ReasonNoRoom, "drained")
+}
+
+func TestAnElasticJobKeepsItsLowestRanks(t *testing.T) {
+	s := newSite(t, engine.Options{}, model.Queue{Name: "owner", QueueSettings: model.QueueSettings{Guarantee: gpus(8)}}, model.Queue{Name: "guest"})
+	elastic := spec("elastic", "guest", 4, gpus(4))
+	elastic.Groups[0].Min = 1
+	s.submit(elastic)
+	s.now = s.now.Add(model.Hour)
+	for _, stop := range wantActions(t, s.submit(spec("own", "owner", 1, gpus(8))), model.Stop, "elastic", 2) {
+		if stop.Worker.Index < 2 {
+			t.Errorf("worker %d was stopped", stop.Worker.Index)
+		}
+	}
+}

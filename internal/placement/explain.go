@@ -46,6 +46,8 @@ func (c *Cluster) Explain(r *Request, view Books) *model.Reason {
 		if name != "" {
 			reason.Needs, reason.Available = resource.List{name: s.spec.Resources[name]}, resource.List{name: most}
 			reason.Message = fmt.Sprintf("it needs %s, and the most free on a node that suits it is %s", s.describe(), resource.Describe(name, most))
+		} else if share := c.shareLacking(v, s); share != "" {
+			reason.Message = fmt.Sprintf("it needs %s and %s", s.describe(), share)
 		}
 	}
 	var tallies []string
@@ -82,6 +84,20 @@ func (c *Cluster) scarcest(v *view, s *Shape, needs resource.Demand) (resource.N
 		}
 	}
 	return "", 0
+}
+
+// shareLacking words the share of a node's CPUs or memory that goes with a shape's GPUs, on the first node where only that is short.
+func (c *Cluster) shareLacking(v *view, s *Shape) string {
+	for _, n := range c.Nodes() {
+		sp, f := v.space(n), s.fitOn(n.kind.board)
+		for _, i := range s.shared {
+			share, name := f.nodeShare(n.kind, i), c.reg.Name(i)
+			if sp.open && s.allowed.has(n.rank) && sp.scalars.At(i) < share && sp.roomAmong(f.pieces, s, 1) > 0 {
+				return fmt.Sprintf("%s, its GPUs' share of the node, which has %s free", resource.Describe(name, share), resource.Round(name, sp.scalars.At(i)))
+			}
+		}
+	}
+	return ""
 }
 
 // freeFor returns how much of a resource one worker could have: whole cards, or a part of one card.
