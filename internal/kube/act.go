@@ -123,9 +123,12 @@ func (c *cluster) onBinding(p *pod, s *seat, err error, moot bool) {
 	p.calling = false
 	switch {
 	case err == nil && !moot:
+		// The engine is not told: that only matters to a restart, which asks the cluster, and would store the job again.
 		p.accepted = true
-		c.turn.Report(c.turn.Now, model.Report{Worker: s.ref, Outcome: model.Started})
 		c.tell(p, corev1.EventTypeNormal, "Scheduled", fmt.Sprintf("Successfully assigned %s to %s", p, s.node))
+		if p.seat == s && s.stop == nil && p.job.gang.kind == "" {
+			return
+		}
 	case p.seat != s || !p.live() || p.terminating():
 		c.unseat(p)
 	default:

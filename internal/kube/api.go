@@ -61,11 +61,11 @@ func newAPIClient(from *rest.Config) (*apiClient, error) {
 	return api, errors.Join(append(faults, err)...)
 }
 
-func everyObject(client rest.Interface, resource string) cache.ListerWatcher {
+func everyObject(client rest.Interface, resource string) *cache.ListWatch {
 	return cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything())
 }
 
-func (a *apiClient) everyCustom(resource schema.GroupVersionResource) cache.ListerWatcher {
+func (a *apiClient) everyCustom(resource schema.GroupVersionResource) *cache.ListWatch {
 	client := a.custom.Resource(resource)
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) },

@@ -28,6 +28,9 @@ import (
 // tick is how often time-outs are looked at, and explanations written.
 const tick = 200 * time.Millisecond
 
+// gatherFor is how long changes may wait while requests do.
+const gatherFor = 20 * time.Millisecond
+
 // Backend schedules the pods of one cluster.
 type Backend struct {
 	api      *apiClient
@@ -132,7 +135,12 @@ func (b *Backend) post(change func(*cluster)) {
 	b.mail = append(b.mail, change)
 	loop, first := b.loop, len(b.mail) == 1
 	b.mu.Unlock()
-	if first && loop != nil {
+	switch {
+	case !first || loop == nil:
+	case b.calls.backlogged():
+		// Whatever is decided would wait for the API server anyway, so one turn may as well serve many changes.
+		time.AfterFunc(gatherFor, func() { loop.Post(b.takeTurn) })
+	default:
 		loop.Post(b.takeTurn)
 	}
 }

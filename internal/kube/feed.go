@@ -8,11 +8,16 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 )
+
+const pageSize = 1000
 
 // A change is news of one object.
 type change[F any] struct {
@@ -40,10 +45,36 @@ type feed[O metav1.Object, F any] struct {
 	once    sync.Once
 }
 
-// trimmed stands for an object in the reflector's own store, while the first list streams in.
+// trimmed stands for an object while a list comes in, so that whole objects are never held together.
 type trimmed[F any] struct {
+	metav1.TypeMeta
 	metav1.ObjectMeta
 	facts *F
+}
+
+func (t *trimmed[F]) DeepCopyObject() runtime.Object { return new(*t) }
+
+// inPages lists the latest state, a trimmed page at a time. The reflector would ask for any state, which
+// comes in one piece and may be older than the bindings of the last run.
+func (f *feed[O, F]) inPages(source *cache.ListWatch) *cache.ListWatch {
+	list := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		options.ResourceVersion, options.Limit = "", pageSize
+		page, err := source.ListWithContext(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		about, err := meta.ListAccessor(page)
+		if err != nil {
+			return nil, err
+		}
+		out := &internalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: about.GetResourceVersion(), Continue: about.GetContinue()}}
+		return out, meta.EachListItem(page, func(item runtime.Object) error {
+			t, err := f.trim(item)
+			out.Items = append(out.Items, t)
+			return err
+		})
+	}
+	return &cache.ListWatch{ListWithContextFunc: list, WatchFuncWithContext: source.WatchWithContext}
 }
 
 func (f *feed[O, F]) trim(obj any) (*trimmed[F], error) {
@@ -51,11 +82,11 @@ func (f *feed[O, F]) trim(obj any) (*trimmed[F], error) {
 	case *trimmed[F]:
 		return o, nil
 	case O:
-		meta := metav1.ObjectMeta{
+		about := metav1.ObjectMeta{
 			Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID(),
 			ResourceVersion: o.GetResourceVersion(), CreationTimestamp: o.GetCreationTimestamp(),
 		}
-		return &trimmed[F]{meta, f.read(o)}, nil
+		return &trimmed[F]{ObjectMeta: about, facts: f.read(o)}, nil
 	}
 	return nil, fmt.Errorf("the API server sent an unexpected %T", obj)
 }
@@ -115,7 +146,7 @@ func (f *feed[O, F]) Replace(list []any, _ string) error {
 
 // follow watches one resource until the back end closes, and applies its changes on the loop. The channel is
 // closed once the first list is on its way there. A resource that is not installed is empty, until it is.
-func follow[O metav1.Object, F any](b *Backend, name string, source cache.ListerWatcher, sample O,
+func follow[O metav1.Object, F any](b *Backend, name string, source *cache.ListWatch, sample O,
 	read func(O) *F, apply func(*cluster, change[F]),
 ) <-chan struct{} {
 	f := &feed[O, F]{read: read, known: map[types.NamespacedName]bool{}, listed: make(chan struct{})}
@@ -126,7 +157,7 @@ func follow[O metav1.Object, F any](b *Backend, name string, source cache.Lister
 			}
 		})
 	}
-	reflector := cache.NewReflectorWithOptions(source, sample, f, cache.ReflectorOptions{Name: name, Backoff: new(retryPace())})
+	reflector := cache.NewReflectorWithOptions(f.inPages(source), sample, f, cache.ReflectorOptions{Name: name, Backoff: new(retryPace())})
 	b.running.Go(func() {
 		_ = retry(b.ctx, func() bool { // It ends only with the context.
 			switch err := reflector.ListAndWatchWithContext(b.ctx); {
