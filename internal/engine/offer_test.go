@@ -25,6 +25,13 @@ func offerOf(id model.JobID, queue model.QueuePath, workers int, each resource.L
 	return model.Offer{Spec: model.JobSpec{ID: id, Queue: queue, Groups: []model.Group{{Count: workers, Shape: model.Shape{Resources: each}}}}}
 }
 
+func wantAccepted(t *testing.T, refusal *model.Reason) {
+	t.Helper()
+	if refusal != nil {
+		t.Fatal(refusal)
+	}
+}
+
 func wantActions(t *testing.T, plan model.Plan, verb model.Verb, id model.JobID, count int) []model.Action {
 	t.Helper()
 	for _, a := range plan.Actions {
@@ -62,13 +69,13 @@ func TestAnOfferThatIsRefusedWaitsAndKeepsItsAge(t *testing.T) {
 
 func TestRegroupMovesAJobOutOfARemovedQueueAndStopsAtItsLimits(t *testing.T) {
 	e, one := patientEngine(t), resource.List{resource.GPU: 1000}
-	e.Offer(1, offerOf("j", "", 1, one))
+	wantAccepted(t, e.Offer(1, offerOf("j", "", 1, one)))
 	wantActions(t, e.Decide(1), model.Start, "j", 1)
 	limited := model.Queue{Name: "a", QueueSettings: model.QueueSettings{MaxWorkersPerJob: new(2)}}
 	if err := e.Configure(2, model.Config{Policy: model.DefaultPolicy(), Queues: []model.Queue{limited}}, ""); err != nil {
 		t.Fatal(err)
 	}
-	e.Regroup(2, "j", offerOf("", "", 2, one).Spec.Groups, "a")
+	wantAccepted(t, e.Regroup(2, "j", offerOf("", "", 2, one).Spec.Groups, "a"))
 	wantActions(t, e.Decide(2), model.Start, "j", 1)
 	if e.Regroup(3, "j", offerOf("", "", 3, one).Spec.Groups, "a") == nil {
 		t.Error("a third worker was allowed")
@@ -81,13 +88,13 @@ func TestRegroupMovesAJobOutOfARemovedQueueAndStopsAtItsLimits(t *testing.T) {
 
 func TestRebookChangesWhatAWorkerHoldsAndMarks(t *testing.T) {
 	e, mark := patientEngine(t), model.Counter{Name: "c", Level: model.WithinNode}
-	e.Offer(1, offerOf("j", "", 1, resource.List{resource.CPU: 1000}))
+	wantAccepted(t, e.Offer(1, offerOf("j", "", 1, resource.List{resource.CPU: 1000})))
 	ref := wantActions(t, e.Decide(1), model.Start, "j", 1)[0].Worker
 	e.Rebook(2, ref, resource.List{resource.CPU: 8000}, []model.Counter{mark})
 	shy := offerOf("shy", "", 1, nil)
 	shy.Spec.Groups[0].Shape.Rules = []model.Rule{{Kind: model.RuleAbsent, Counter: mark}}
-	e.Offer(2, shy)
-	e.Offer(2, offerOf("hungry", "", 1, resource.List{resource.CPU: 1000}))
+	wantAccepted(t, e.Offer(2, shy))
+	wantAccepted(t, e.Offer(2, offerOf("hungry", "", 1, resource.List{resource.CPU: 1000})))
 	wantActions(t, e.Decide(2), model.Start, "", 0)
 	e.Rebook(3, ref, resource.List{resource.CPU: 8000}, nil)
 	wantActions(t, e.Decide(3), model.Start, "shy", 1)
@@ -103,8 +110,8 @@ func TestRebookChangesWhatAWorkerHoldsAndMarks(t *testing.T) {
 
 func TestPartsOfCardsCountAsGPUs(t *testing.T) {
 	e := patientEngine(t, model.Queue{Name: "a", QueueSettings: model.QueueSettings{Max: resource.List{resource.GPU: 1000}}})
-	e.Offer(1, offerOf("first", "a", 1, resource.List{"half": 2}))
-	e.Offer(1, offerOf("second", "a", 1, resource.List{"half": 1}))
+	wantAccepted(t, e.Offer(1, offerOf("first", "a", 1, resource.List{"half": 2})))
+	wantAccepted(t, e.Offer(1, offerOf("second", "a", 1, resource.List{"half": 1})))
 	wantActions(t, e.Decide(1), model.Start, "first", 1)
 	if reason, all := e.Reason("second"), e.Nodes()[0].Allocatable[resource.GPU]; reason.Kind != model.ReasonQueueMax || all != 6000 {
 		t.Errorf("got %v, and %d", reason, all)
@@ -113,9 +120,9 @@ func TestPartsOfCardsCountAsGPUs(t *testing.T) {
 
 func TestAnEvictionThatEveryWorkerRefusesIsCalledOff(t *testing.T) {
 	e := patientEngine(t, model.Queue{Name: "owner", QueueSettings: model.QueueSettings{Guarantee: resource.List{resource.GPU: 4000}}}, model.Queue{Name: "guest"})
-	e.Offer(1, offerOf("gang", "guest", 2, resource.List{resource.GPU: 2000}))
+	wantAccepted(t, e.Offer(1, offerOf("gang", "guest", 2, resource.List{resource.GPU: 2000})))
 	wantActions(t, e.Decide(1), model.Start, "gang", 2)
-	e.Offer(2, offerOf("own", "owner", 1, resource.List{resource.GPU: 2000}))
+	wantAccepted(t, e.Offer(2, offerOf("own", "owner", 1, resource.List{resource.GPU: 2000})))
 	for _, stop := range wantActions(t, e.Decide(2), model.Stop, "gang", 2) {
 		e.Report(3, model.Report{Worker: stop.Worker, Outcome: model.StopRefused})
 	}
