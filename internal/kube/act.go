@@ -67,12 +67,18 @@ func (c *cluster) start(j *job, action model.Action) {
 	if j.seats[action.Worker] != nil {
 		return
 	}
-	var p *pod
-	if g := action.Worker.Group; g < len(j.lineup) && len(j.lineup[g]) > 0 {
-		p, j.lineup[g] = j.lineup[g][0], j.lineup[g][1:]
-		p.target = action.Placement.Node
-		c.relist(p)
+	g := action.Worker.Group
+	if g >= len(j.lineup) || len(j.lineup[g]) == 0 {
+		c.backend.log.Error("the engine started a worker that has no pod", "job", j.id)
+		c.backend.post(func(c *cluster) {
+			c.turn.Report(c.turn.Now, model.Report{Worker: action.Worker, Outcome: model.StartRefused, Message: "it has no pod"})
+			c.touchJob(j)
+		})
+		return
 	}
+	p := j.lineup[g][0]
+	j.lineup[g], p.target = j.lineup[g][1:], action.Placement.Node
+	c.relist(p)
 	if len(j.seats) == 0 {
 		c.undisplace(j)
 	}

@@ -76,7 +76,7 @@ func (b *Backend) Open(ctx context.Context, loop server.Loop, facts *model.Facts
 	}
 	b.cluster.file = facts.Config
 	b.deliver()
-	b.cluster.restore(facts)
+	b.cluster.restore(facts, model.TimeOf(time.Now()))
 
 	b.mu.Lock()
 	b.loop = loop

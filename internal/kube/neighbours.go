@@ -29,11 +29,11 @@ const (
 )
 
 func newCensus(kind censusKind, level model.Level, terms ...term) *census {
-	name := string(kind)
+	name := []byte(kind)
 	for _, t := range terms {
-		name += t.key
+		name = append(name, t.key...)
 	}
-	return &census{counter: model.Counter{Name: name, Level: level}, terms: terms, kind: kind}
+	return &census{counter: model.Counter{Name: string(name), Level: level}, terms: terms, kind: kind}
 }
 
 // namespace is the only one whose pods the census may select, or empty if there are more.

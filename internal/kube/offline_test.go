@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
 	"testing"
@@ -22,31 +23,48 @@ import (
 // takes minutes or a newer Kubernetes. Requests are queued and never sent.
 type offline struct {
 	*cluster
-	t      *testing.T
-	engine *engine.Engine
-	now    model.Time
+	t             *testing.T
+	configuration *config.File
+	log           bytes.Buffer
+	engine        *engine.Engine
+	now           model.Time
 }
 
 func newOffline(t *testing.T, configuration string) *offline {
 	file, err := config.Parse("test", []byte(configuration))
 	check(t, err)
-	b := &Backend{settings: file.Kubernetes.WithDefaults(), log: slog.Default(), calls: newCallQueue(), ctx: context.Background()}
-	b.cluster = newCluster(b)
-	o := &offline{cluster: b.cluster, t: t, now: model.TimeOf(time.Now())}
-	o.file = file.Config
-	var facts model.Facts
-	o.restore(&facts)
-	o.engine, err = engine.New(o.now, facts, engine.Options{Patient: true})
-	check(t, err)
-	o.seeNamespace(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns"}})
+	o := &offline{t: t, now: model.TimeOf(time.Now()), configuration: file}
+	o.open(model.Facts{}, nil, nil)
 	return o
+}
+
+// open starts the back end afresh, with what was stored and what the cluster has.
+func (o *offline) open(stored model.Facts, nodes []*corev1.Node, pods []*corev1.Pod) {
+	b := &Backend{settings: o.configuration.Kubernetes.WithDefaults(), log: slog.New(slog.NewTextHandler(&o.log, &slog.HandlerOptions{Level: slog.LevelError})), calls: newCallQueue(), ctx: context.Background()}
+	b.cluster = newCluster(b)
+	o.cluster, b.cluster.file = b.cluster, o.configuration.Config
+	o.namespaces["ns"] = namespaceFacts{known: true}
+	for _, n := range nodes {
+		o.onNode(change[nodeFacts]{name: objectOf(n).NamespacedName, facts: readNode(n)})
+	}
+	for _, p := range pods {
+		o.onPod(change[podFacts]{name: objectOf(p).NamespacedName, facts: readPod(p, o.settings)})
+	}
+	o.restore(&stored, o.now)
+	var err error
+	o.engine, err = engine.New(o.now, stored, engine.Options{Patient: true})
+	check(o.t, err)
+	o.after(0)
 }
 
 // after lets time pass, and takes turns until there is nothing more to say.
 func (o *offline) after(d model.Duration) {
 	o.now = o.now.Add(d)
 	o.backend.post((*cluster).ring)
-	for len(o.backend.mail) > 0 {
+	for turns := 0; len(o.backend.mail) > 0; turns++ {
+		if turns > 1000 || o.log.Len() > 0 {
+			o.t.Fatalf("after %d turns: %s", turns, &o.log)
+		}
 		o.backend.takeTurn(server.Turn{Engine: o.engine, Now: o.now})
 		plan := o.engine.Decide(o.now)
 		batch := server.Batch{Actions: plan.Actions, Events: plan.Events, Jobs: map[model.JobID]server.Job{}}

@@ -148,7 +148,8 @@ func (c *cluster) eligible(p *pod) bool {
 	case !p.ours || !p.live():
 		return false
 	case p.place() != "":
-		return c.usable(p.place())
+		// One that lost its seat while it was being bound belongs nowhere until the outcome is known.
+		return c.usable(p.place()) && (p.bound() || p.seat != nil)
 	}
 	return !p.gated && !p.leaving() && !p.condemned
 }
@@ -181,6 +182,10 @@ func (c *cluster) settlePod(p *pod) {
 	if p.held != nil {
 		p.marks, p.rules = c.relations(p.podFacts)
 	}
+	if p.seat == nil && !p.bound() && !p.calling {
+		p.target = ""
+		c.relist(p)
+	}
 	if p.job == nil && c.eligible(p) {
 		if kin, known := c.kinOf(p); known {
 			c.enlist(p, kin)
@@ -195,7 +200,7 @@ func (c *cluster) settlePod(p *pod) {
 // book has the engine count what a pod really holds: it may be resized, and be matched by new selectors.
 func (c *cluster) book(p *pod) {
 	now, id := c.turn.Now, model.OccupantID(p.uid)
-	occupies := p.live() && p.seat == nil && p.bound() && c.nodes[p.place()] != nil
+	occupies := p.live() && p.seat == nil && c.nodes[p.place()] != nil
 	if p.occupant && !occupies {
 		c.turn.RemoveOccupant(now, id)
 		p.occupant = false

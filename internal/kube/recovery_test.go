@@ -214,7 +214,7 @@ func TestALostAPIServerMeansBackOff(t *testing.T) {
 
 	// The binding works, but its answer is lost, and then the whole server is.
 	w.remove("first")
-	w.setMeddle(func(out http.ResponseWriter, r *http.Request, forward http.Handler) bool {
+	w.setMeddle(func(_ http.ResponseWriter, r *http.Request, forward http.Handler) bool {
 		if !strings.HasSuffix(r.URL.Path, "/binding") {
 			return false
 		}

@@ -3,7 +3,6 @@ package kube
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/resource"
@@ -14,7 +13,8 @@ const evictedByAPI = "EvictionByEvictionAPI"
 
 // restore gives the engine the cluster's queues and nodes, and ties the stored jobs to their pods. The store trails
 // the cluster, so it only lends the jobs their age and history: the first turn corrects all else, as after any change.
-func (c *cluster) restore(facts *model.Facts) {
+func (c *cluster) restore(facts *model.Facts, now model.Time) {
+	c.turn.Now = now
 	c.plantQueues()
 	facts.Config, facts.Disruption = c.queues.config, map[string]int{overlapping: 0}
 	facts.Nodes = nil
@@ -62,7 +62,7 @@ func (c *cluster) restoreJob(record *model.JobRecord, claimants []*pod) {
 	if ending := record.Ending; ending != nil && ending.State.Ended() {
 		c.closeJob(j)
 	} else if ending != nil || record.State == model.Pending && record.Runs > 0 {
-		j.displacedAt = model.TimeOf(time.Now())
+		j.displacedAt = c.turn.Now
 		c.displaced.put(j.lineage, j, true)
 	}
 	c.touchJob(j)
@@ -124,7 +124,7 @@ func (c *cluster) restoreSeats(j *job, record *model.JobRecord) {
 		}
 		for i := range workers {
 			if workers[i].Stopping == nil {
-				workers[i].Stopping = &model.Stopping{Cause: record.Ending.Cause, KillAt: model.TimeOf(time.Now()).Add(model.Value(record.Spec.Grace, 0))}
+				workers[i].Stopping = &model.Stopping{Cause: record.Ending.Cause, KillAt: c.turn.Now.Add(model.Value(record.Spec.Grace, 0))}
 			}
 		}
 	case begun != nil:
