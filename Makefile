@@ -30,8 +30,9 @@ $(LINT):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 # TRACES is a folder of public traces; docs/benchmarks.md says where they come from.
-bench:
+bench: build control-plane
 	go run ./bench/scale
+	go run ./bench/kube
 ifdef TRACES
 	go run ./bench/traces "$(TRACES)"
 	go run ./bench/packing "$(TRACES)"
