@@ -156,6 +156,11 @@ func (b *Backend) Act(batch server.Batch) {
 			b.running.Go(func() { b.tend(w) })
 		}
 		w.order(action)
+		if action.Verb == model.Stop && rankOf(w.job.Spec, w.ref.Slot) == 0 {
+			for _, peer := range b.workers[w.ref.Job] {
+				peer.stranded = true
+			}
+		}
 	}
 	for id, job := range batch.Jobs {
 		if len(b.workers[id]) == 0 {

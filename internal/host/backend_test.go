@@ -77,6 +77,19 @@ func TestAnElasticJobGainsAndLosesSingleWorkers(t *testing.T) {
 	r.wantEnd(small, model.Exited, 0, "")
 }
 
+func TestAWorkerThatFailsForLackOfTheFirstDoesNotFailItsJob(t *testing.T) {
+	r := newRig(t).open()
+	job := r.job("1", "echo ready; "+untilReleased+"exit 1", booking(nil), booking(nil))
+	job.Spec.Groups = []model.Group{{Count: 2, Min: 1}}
+	r.awaitLog(r.start(job), 1, "ready")
+	r.stop(job, 0, 0)
+	first := r.end(job, 0)
+	r.release()
+	if second := r.end(job, 1); first.Outcome != model.Exited || second.Outcome != model.WorkerLost {
+		t.Errorf("got %+v and %+v", first, second)
+	}
+}
+
 func TestAnEvictedJobResumesFromItsCheckpoint(t *testing.T) {
 	r := newRig(t).open()
 	job := r.job("1", `cd "$ALLOT_CHECKPOINT_DIR"; [ -e state ] && { echo "run $ALLOT_RESTARTS found $(cat state)"; exit; }

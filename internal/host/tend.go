@@ -201,6 +201,8 @@ func (b *Backend) conclude(w *worker, status supervisor.Status) (report model.Re
 		return lost(status.Lost), true
 	case status.Code != 0 && fault != "":
 		return lost(fault), true
+	case status.Code != 0 && state.stranded && state.stop == nil:
+		return lost("it failed after the job's first worker was stopped"), true
 	case status.Code != 0 && status.OOMKills > 0:
 		status.Message = outOfMemory(state.Placement.Resources[resource.Memory])
 	}

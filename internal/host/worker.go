@@ -29,6 +29,8 @@ type workerState struct {
 	orders int
 	// confirmed says that the engine had been told of the start before this server began.
 	confirmed bool
+	// stranded workers have outlasted their job's first, which hosts the meeting of an elastic launcher.
+	stranded bool
 	// dropped workers are no longer in their job's record.
 	dropped bool
 	// supervisor is its process id while the worker has processes.
