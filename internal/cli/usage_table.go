@@ -48,8 +48,9 @@ func printUsage(w io.Writer, usage *report.Usage, by grouping) error {
 func clusterFacts(usage *report.Usage) (f facts) {
 	c, total := &usage.Cluster, &usage.Total
 	f.add("Capacity", fmt.Sprintf("%.2f GPU-hours; nodes were in use for %s of their time", c.Capacity, percent(c.NodeAllocation)))
-	f.add("Fragmentation", fmt.Sprintf("a gap of %s while jobs waited (%s in all); %.2f GPU-hours were free and of no use to them",
-		percent(c.GapWhileWaiting), percent(c.Gap), c.Stranded))
+	f.add("Stranded", fmt.Sprintf("%.2f GPU-hours were free and of no use to the jobs that waited", c.Stranded))
+	f.add("Fragmentation", fmt.Sprintf("a gap of %s while jobs waited, and %s in all; GPUs that are merely idle widen it too",
+		percent(c.GapWhileWaiting), percent(c.Gap)))
 	if c.Jain != nil && c.Gini != nil {
 		f.add("Fairness", fmt.Sprintf("Jain's index %.3f, Gini %.3f; the queues' mean waits are %s apart", *c.Jain, *c.Gini, c.WaitSpread.Duration().Rough()))
 	}

@@ -63,11 +63,16 @@ func TestFiguresOutliveARestartAndACrash(t *testing.T) {
 	must(t, err)
 
 	h = start(t, dir, twoTeams)
+	exited := time.Now()
 	h.backend.exit(victim, 0)
 	eventually(t, "both have ended", func() bool { return h.figures().Total.Ended == 2 })
 	usage := h.figures()
-	if total := usage.Total; total.Submitted != 2 || total.Evictions != 1 || total.Wait.Count != 3 || total.Allocated != h.heldBy() || total.Used != nil {
-		t.Errorf("after a crash: %+v, and the log has %v GPU-hours", total, h.heldBy())
+	// A look between a decision and its commit lets the job hold its GPUs that much longer.
+	if excess := usage.Total.Allocated - h.heldBy(); excess < 0 || excess > 8*(time.Since(exited)+time.Millisecond).Hours() {
+		t.Errorf("the figures have %v GPU-hours more than the log", excess)
+	}
+	if total := usage.Total; total.Submitted != 2 || total.Evictions != 1 || total.Wait.Count != 3 || total.Used != nil {
+		t.Errorf("after a crash: %+v", total)
 	}
 	if len(usage.Users) != 1 || usage.Users[0].Allocated != usage.Total.Allocated || usage.Queues[1].Queue != "视觉" {
 		t.Errorf("got %+v", usage)
@@ -86,7 +91,13 @@ func TestOldFiguresAreJoinedAndKeepTheirSums(t *testing.T) {
 		}})
 	}
 	must(t, h.server.store.PutSpans(t.Context(), spans, storedStep))
-	must(t, h.server.thinSpans(t.Context(), model.TimeOf(time.Now()), model.Forever))
+	nudge(h.server.reloaded)
+	db := h.database()
+	eventually(t, "they are joined into hours", func() bool {
+		var count int
+		must(t, db.QueryRow(`SELECT COUNT(*) FROM spans WHERE step = $1`, int64(model.Hour)).Scan(&count))
+		return count == 3
+	})
 
 	// Half past the first hour up to the end of the second: the period grows to the two whole hours.
 	since := int64(day/1000) + 1800
@@ -248,7 +259,7 @@ func TestAPlanChangesNothing(t *testing.T) {
 	if e := plan.Effects; len(e) != 2 || e[0].Kind != wire.EffectEvicted || e[0].ID != victim || e[1].Kind != wire.EffectStarts || e[1].ID != taker {
 		t.Errorf("the effects are %+v", e)
 	}
-	if r := plan.Replay; r.Jobs != 3 || r.Total.Current.Evictions != 0 || r.Queues[1].Current.Allocated != 0 {
+	if r := plan.Replay; r.Jobs != 3 || r.Total.Current.Evictions != 0 || r.Queues[1].Actual.Allocated != 0 {
 		t.Errorf("the replay is %+v", r)
 	}
 	_, err = h.Plan(t.Context(), nil, wire.PlanQuery{NoReplay: true})

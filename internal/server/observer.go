@@ -18,6 +18,7 @@ const (
 	// settlePause gathers the changes of a burst into one look.
 	settlePause = 250 * time.Millisecond
 	// A reading of the engine is followed by a rest this many times as long, so that it takes little of the loop's time.
+	// No rest is longer than a span.
 	restFactor = 100
 	// nodePage is how many nodes are read between two decisions.
 	nodePage = 200
@@ -207,7 +208,7 @@ func (o *observer) onLoop(ctx context.Context, read func(Turn)) error {
 		read(t)
 		took = time.Since(began)
 	})
-	o.rested = time.Now().Add(min(max(time.Until(o.rested), 0)+restFactor*took, time.Minute))
+	o.rested = time.Now().Add(min(max(time.Until(o.rested), 0)+restFactor*took, fineStep.Std()))
 	return err
 }
 
