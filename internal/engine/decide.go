@@ -133,7 +133,7 @@ func (e *Engine) try(c *class) {
 			e.start(j, room.holds, room.lenders)
 		}
 		return
-	case !searched && !e.fitsOtherwise(c, b) && e.evictFor(c, b):
+	case !searched && !e.fitsOtherwise(c, b) && e.evictFor(b):
 		return
 	case room.limited:
 		tried |= 1 << laneFit

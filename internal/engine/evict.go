@@ -73,7 +73,7 @@ type search struct {
 }
 
 // evictFor makes room for a bid by eviction, if the rules allow a plan.
-func (e *Engine) evictFor(c *class, b *bid) bool {
+func (e *Engine) evictFor(b *bid) bool {
 	plan := e.planEviction(b, searchRules{})
 	if plan != nil && e.undoesItsCause(b) {
 		return false
