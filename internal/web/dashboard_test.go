@@ -26,7 +26,7 @@ queues:
 `
 
 func TestDashboardFollowsAReclaim(t *testing.T) {
-	s := newSite(t, twoTeams)
+	s := newSite(t)
 	s.submit(`{name: own, queue: research/vision, gpu: 4, cpu: 4}`)
 	borrower := s.submit(fmt.Sprintf(`{name: %q, queue: research/vision, gpu: 2, workers: 2}`, hostile))
 	must(t, os.WriteFile(s.logPath(borrower, 0), []byte("\x1b[32m"+hostile+"\x1b[0m\n10%\r90%\n"), 0o600))
@@ -63,7 +63,7 @@ func TestDashboardFollowsAReclaim(t *testing.T) {
 }
 
 func TestEveryViewWorksByKeyboard(t *testing.T) {
-	s := newSite(t, twoTeams)
+	s := newSite(t)
 	s.submit(`{name: train, queue: speech, gpu: 0.5, cpu: 16}`)
 	s.server.ReloadFailed(errors.New(hostile))
 	p := s.signIn()
@@ -113,7 +113,7 @@ func TestTenantSeesOnlyTotalsOfOthers(t *testing.T) {
 	if _, err := user.Lookup("nobody"); err != nil || os.Geteuid() != 0 {
 		t.Skip("a server has tenants only when root runs it")
 	}
-	s := newSite(t, twoTeams)
+	s := newSite(t)
 	secret := s.submit(`{name: secret, queue: speech, gpu: 4}`)
 	token, err := s.CreateToken(t.Context(), wire.TokenRequest{User: "nobody"})
 	must(t, err)
@@ -146,7 +146,7 @@ func TestTenantSeesOnlyTotalsOfOthers(t *testing.T) {
 }
 
 func TestSessionOutlastsARestartAndEndsWithSignOut(t *testing.T) {
-	s := newSite(t, twoTeams)
+	s := newSite(t)
 	p, link, address := newPage(t), s.link(), s.server.URL()
 	p.open(address)
 	p.shows(".gate", "Run allot dashboard")
@@ -173,7 +173,7 @@ func TestSessionOutlastsARestartAndEndsWithSignOut(t *testing.T) {
 }
 
 func TestJobsComeAPageAtATime(t *testing.T) {
-	s := newSite(t, twoTeams)
+	s := newSite(t)
 	s.submit(`{name: sweep, queue: speech, gpu: 1, array: 1-120}`)
 	s.submit(`{name: Needle_100%, queue: speech, gpu: 1}`)
 	p := s.signIn()
@@ -190,7 +190,7 @@ func TestJobsComeAPageAtATime(t *testing.T) {
 
 // BenchmarkJobs measures, with 10,000 jobs waiting, the time from a key to the next view's being drawn.
 func BenchmarkJobs(b *testing.B) {
-	s := newSite(b, twoTeams)
+	s := newSite(b)
 	s.submit(`{name: sweep, queue: speech, gpu: 1, array: 1-10000}`)
 	p := s.signIn()
 	for b.Loop() {
@@ -203,7 +203,7 @@ func BenchmarkJobs(b *testing.B) {
 }
 
 func TestDashboardIsServedUnderAStrictPolicy(t *testing.T) {
-	s := newSite(t, twoTeams)
+	s := newSite(t)
 	for path, want := range map[string]int{"/": http.StatusOK, "/assets/vendor/uplot/LICENSE": http.StatusOK, "/assets/": http.StatusUnauthorized, "/v1/queues": http.StatusUnauthorized} {
 		response, err := http.Get(s.server.URL() + path)
 		must(t, err)

@@ -57,11 +57,11 @@ func (s *site) Log(_ context.Context, job server.Job, rank int, _ bool) (io.Read
 	return os.Open(s.logPath(job.Spec.ID, rank))
 }
 
-func newSite(t testing.TB, configuration string) *site {
+func newSite(t testing.TB) *site {
 	t.Helper()
 	s := &site{t: t, dir: t.TempDir()}
 	var err error
-	s.file, err = config.Parse("site.yaml", []byte(configuration))
+	s.file, err = config.Parse("site.yaml", []byte(twoTeams))
 	must(t, err)
 	s.start("127.0.0.1:0")
 	s.Client, err = client.New(client.Options{Server: s.dir})
