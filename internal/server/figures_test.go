@@ -143,8 +143,11 @@ func TestATenantSeesTotalsAndOnlyTheirOwnFigures(t *testing.T) {
 	h := start(t, t.TempDir(), "queues: [{name: a, admins: [nobody]}, {name: b}]\nnodes: [{name: n, gpu: 8}]")
 	must(t, h.backend.loop.Do(t.Context(), func(turn Turn) error {
 		for _, job := range []struct{ queue, user string }{{"a", "ann"}, {"b", "bob"}, {"b", "nobody"}} {
-			turn.Submit(turn.Now, model.JobSpec{ID: model.JobID(job.user), Name: "secret", Queue: model.QueuePath(job.queue), User: model.User(job.user),
+			reason := turn.Submit(turn.Now, model.JobSpec{ID: model.JobID(job.user), Name: "secret", Queue: model.QueuePath(job.queue), User: model.User(job.user),
 				Groups: []model.Group{{Count: 1, Shape: model.Shape{Resources: resource.List{resource.GPU: 1000}}}}})
+			if reason != nil {
+				return reason
+			}
 		}
 		return nil
 	}))

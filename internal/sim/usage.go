@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"slices"
+
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/report"
 )
@@ -57,6 +59,6 @@ func (w *world) measureSince(last model.Time) {
 }
 
 func (r *recorder) figures(end model.Time, queues []model.Queue) (*report.Usage, *report.Series) {
-	view, past := report.View{Queues: queues}, r.spans[:len(r.spans):len(r.spans)]
+	view, past := report.View{Queues: queues}, slices.Clip(r.spans)
 	return report.Join(append(past, r.PeekAll(end))).Usage(view), report.SeriesOf(report.Coarsen(append(past, r.Peek(end)), r.step), view)
 }

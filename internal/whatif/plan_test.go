@@ -20,7 +20,9 @@ func changeAt(t *testing.T, scenario, next string) *Change {
 		t.Fatal(err)
 	}
 	for _, job := range file.Jobs {
-		e.Submit(0, job.Spec)
+		if reason := e.Submit(0, job.Spec); reason != nil {
+			t.Fatal(reason)
+		}
 		for _, action := range e.Decide(0).Actions {
 			e.Report(0, model.Report{Worker: action.Worker, Outcome: model.Started})
 		}
