@@ -131,19 +131,24 @@ func (s *search) nodesWithVictims() iter.Seq[*placement.Node] {
 				}
 			}
 		}
-		// Stand-ins are a courtesy that no promise rests on, so a large cluster is only sampled for them.
-		rest := s.heldBefore
-		if s.swap && max(s.owed, s.fair) > 0 {
-			rest = s.sample(s.bid, 8*s.bid.workers()+smallCluster/2)
-		} else if taker.reservation != nil {
-			rest = nodesOf(taker.reservation.holds)
-		}
-		for _, n := range rest {
+		for _, n := range s.otherNodes() {
 			if !visit(n) {
 				return
 			}
 		}
 	}
+}
+
+// otherNodes returns the nodes that may hold a victim with a stand-in, or one that was lent the taker's room.
+func (s *search) otherNodes() []*placement.Node {
+	// Stand-ins are a courtesy that no promise rests on, so a large cluster is only sampled for them.
+	if s.swap && max(s.owed, s.fair) > 0 {
+		return s.sample(s.bid, 8*s.bid.workers()+smallCluster/2)
+	}
+	if r := s.bid.job.reservation; r != nil {
+		return nodesOf(r.holds)
+	}
+	return s.heldBefore
 }
 
 func (s *search) suits(n *placement.Node) bool { return s.anyRoom(&s.bid.ask, []*placement.Node{n}, 0) }
