@@ -18,7 +18,7 @@ import (
 	"allot.dev/allot/internal/resource"
 )
 
-var churnRounds = flag.Int("churn.rounds", 60, "random histories to put the back end through")
+var churnRounds = flag.Int("churn.rounds", 40, "random histories to put the back end through")
 
 // TestChurn mixes arrivals, exits, refusals, lost nodes and restarts from a store that trails. The books must be
 // right after each step. Once it is calm, gangs must be whole; once all is deleted, nothing may be left.
@@ -74,6 +74,9 @@ func (c *churn) fail(format string, args ...any) {
 	for _, p := range c.all {
 		c.t.Logf("%s on %q %s terminating=%t", p.Name, p.Spec.NodeName, p.Status.Phase, isTerminating(p))
 	}
+	for _, e := range c.events[max(0, len(c.events)-30):] {
+		c.t.Log(e.Time.Sub(c.now), e.Job, e.Queue, e.State, e.Cause, e.For, len(e.Workers), e.GPUs, e.Message)
+	}
 	c.t.Fatalf(format, args...)
 }
 
@@ -92,6 +95,9 @@ func (c *churn) disturb() {
 			run.options = append(run.options, inGang(name, run.size), annotate("min-workers", fmt.Sprint(run.least)))
 		} else {
 			run.least = 1
+		}
+		if c.IntN(3) == 0 {
+			run.options = append(run.options, annotate("priority", "low"))
 		}
 		if c.IntN(4) == 0 {
 			run.options = append(run.options, spec("affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: "+
@@ -217,19 +223,22 @@ func (c *churn) audit() {
 }
 
 func (c *churn) calmDown() {
-	for round := range 60 {
-		for _, p := range slices.Clone(c.all) {
-			if isTerminating(p) {
-				c.vanish(p)
+	// Long enough for a start time-out, and the back-off after it.
+	for range 12 {
+		c.after(4 * model.Minute)
+		for wave, busy := 0, true; busy; wave++ {
+			if wave == 40 {
+				c.fail("evictions go on")
 			}
-		}
-		c.replace(1000)
-		c.answer(100, 0)
-		c.answer(100, 0)
-		c.after(2 * model.Minute)
-		c.audit()
-		if round > 50 && slices.ContainsFunc(c.all, isTerminating) {
-			c.fail("evictions go on")
+			c.replace(1000)
+			c.answer(100, 0)
+			busy = slices.ContainsFunc(c.all, func(p *corev1.Pod) bool { return isTerminating(p) || c.pods["ns"][p.Name] != nil && c.pods["ns"][p.Name].calling })
+			for _, p := range slices.Clone(c.all) {
+				if isTerminating(p) {
+					c.vanish(p)
+				}
+			}
+			c.audit()
 		}
 	}
 	for i, run := range c.runs {

@@ -191,6 +191,32 @@ func submittedFirst(a, b *job) int {
 	return cmp.Or(cmp.Compare(a.since, b.since), cmp.Compare(a.serial, b.serial))
 }
 
+// reunite keeps a gang one job, where a store that trailed has brought back two. The one that holds room goes on.
+// It reports whether j gave up its members.
+func (c *cluster) reunite(j *job) bool {
+	current := c.gangs[j.lineage]
+	if j.gang.kind == "" || current == j || len(j.members) == 0 {
+		return false
+	}
+	if current == nil || len(j.seats) > 0 && len(current.seats) == 0 {
+		c.gangs[j.lineage], j.closed = j, false
+		c.touchJob(current)
+		return false
+	}
+	given := false
+	for _, p := range j.byAge() {
+		if p.seat == nil {
+			delete(j.members, p)
+			p.job, given = nil, true
+			c.touch(p)
+		}
+	}
+	if c.closeJob(j); given {
+		c.touchJob(j)
+	}
+	return given
+}
+
 // displace notes that the job is losing room through no wish of its own, so that new pods take its place.
 func (c *cluster) displace(j *job) {
 	if !j.closed {

@@ -32,6 +32,9 @@ func (c *cluster) settleJob(j *job) {
 		c.forget(j)
 		return
 	}
+	if record.Ending == nil && c.reunite(j) {
+		return
+	}
 	// 3. Say what it has and wants now.
 	switch {
 	case record.Ending != nil:

@@ -25,6 +25,7 @@ type offline struct {
 	*cluster
 	t             *testing.T
 	configuration *config.File
+	events        []model.Event
 	log           bytes.Buffer
 	engine        *engine.Engine
 	now           model.Time
@@ -73,6 +74,7 @@ func (o *offline) after(d model.Duration) {
 			batch.Jobs[action.Worker.Job] = server.Job{JobRecord: record}
 		}
 		o.backend.Act(batch)
+		o.events = append(o.events, plan.Events...)
 	}
 }
 

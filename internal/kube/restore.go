@@ -85,6 +85,9 @@ func (c *cluster) restoreSeats(j *job, record *model.JobRecord) {
 		}
 		var p *pod
 		fits := func(p *pod) bool {
+			if w.Stopping != nil && !p.terminating() && p.boundAt.Add(model.Value(record.Spec.Grace, 0)) > w.Stopping.KillAt {
+				return false // It was bound after the notice, so it is of a later run.
+			}
 			return p.requests[resource.GPU] == w.Placement.Resources[resource.GPU] && p.role.head == strings.HasPrefix(j.groups[w.Group].Name, "head")
 		}
 		if i := slices.IndexFunc(onNode[node], fits); i >= 0 {
