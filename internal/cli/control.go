@@ -75,8 +75,11 @@ func (s *session) wait(ids []string, output format) error {
 
 // endNote is what there is to say of a job's end beyond its outcome.
 func endNote(job *wire.Job) string {
-	if job.Reason != nil {
+	switch {
+	case job.Reason != nil:
 		return job.Reason.Error()
+	case job.Cause == model.CauseTimeLimit:
+		return ""
 	}
 	return job.Message
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
 	"allot.dev/allot/internal/wire"
 )
 
@@ -164,9 +166,19 @@ func jobTable(jobs []wire.Job, fold bool) *table {
 			}
 			shown[array], id, note = true, string(array)+"_*", joined("; ", counted(waiting[array], "job"), note)
 		}
-		t.add(id, job.Name, string(job.User), string(job.Queue), string(job.State), job.GPUs.String(), jobTime(job), note)
+		t.add(id, job.Name, string(job.User), string(job.Queue), string(job.State), jobGPUs(job), jobTime(job), note)
 	}
 	return t
+}
+
+// jobGPUs falls back on what a job asks for in place of a count.
+func jobGPUs(job *wire.Job) string {
+	for _, g := range job.Spec.Groups {
+		if part := cmp.Or(g.Shape.MIG, amountOf(g.Shape.Resources, resource.GPUMemory)); job.GPUs == 0 && part != "" {
+			return part
+		}
+	}
+	return job.GPUs.String()
 }
 
 // jobTime is how long a job has waited or run.
@@ -187,7 +199,7 @@ func jobNote(job *wire.Job) string {
 	case job.Reason != nil:
 		return job.Reason.Message
 	case job.State == model.Failed:
-		return joined(": ", strings.TrimPrefix(strings.TrimPrefix(job.Outcome(), "failed"), " "), job.Message)
+		return joined(": ", strings.TrimPrefix(strings.TrimPrefix(job.Outcome(), "failed"), " "), endNote(job))
 	case job.State.Ended():
 		return job.Message
 	case job.Cause != "":

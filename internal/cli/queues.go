@@ -145,6 +145,9 @@ func onQueue(cmd *cobra.Command, change func(*session, model.QueuePath) (*model.
 		if err == nil {
 			s.say("%s: %s", status.Path, cmp.Or(queueNote(status), "as configured"))
 		}
+		if err == nil && status.Shrunk {
+			s.say("note: the guarantees add up to more than the nodes have, so other queues' shrink too; this one's is now %s", status.Guarantee)
+		}
 		return err
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -50,9 +51,21 @@ Ctrl-\ detaches; so does a lost connection. The job goes on, and 'allot attach' 
 		}
 		if *terminal {
 			launch.Terminal = new(windowSize(s.out))
+		} else if flags.file != "-" && isRedirected(s.in) {
+			s.say("note: the job does not get this command's stdin; pass it with --tty, or have the job read a file")
 		}
 		return s.run(request)
 	})
+}
+
+// isRedirected reports whether stdin is a pipe or a file.
+func isRedirected(in io.Reader) bool {
+	file, ok := in.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && (info.Mode().IsRegular() || info.Mode()&os.ModeNamedPipe != 0)
 }
 
 func (s *session) run(request wire.Submission) error {

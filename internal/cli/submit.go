@@ -69,6 +69,11 @@ func (s *session) submit(request wire.Submission) (*wire.Receipt, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if receipt.Explanation == nil && len(request.After) > 0 {
+		if job, err := s.Job(s.ctx, receipt.ID); err == nil && job.Cause == model.CauseDependency {
+			return nil, fmt.Errorf("job %s will never run: %s", job.ID, job.Message)
+		}
+	}
 	subject, e := "job "+string(receipt.ID), receipt.Explanation
 	if request.Array != "" {
 		s.say("array %s has %s", receipt.ID, counted(receipt.Jobs, "job"))

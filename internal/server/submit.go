@@ -15,6 +15,7 @@ import (
 
 	"allot.dev/allot/internal/config"
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
 	"allot.dev/allot/internal/wire"
 )
 
@@ -134,6 +135,9 @@ func (s *Server) prepare(c *caller, request wire.Submission) (*submission, error
 	if u.size() > wire.MaxArraySize {
 		return nil, refuse(http.StatusBadRequest, "the array has %d jobs, which is more than %d; split it", u.size(), wire.MaxArraySize)
 	}
+	if err := checkUnits(&u.spec); err != nil {
+		return nil, err
+	}
 	u.spec.User, u.spec.UserGroups = c.User, c.Groups
 	if err := checkLaunch(u.launch); err != nil {
 		return nil, err
@@ -148,6 +152,18 @@ func (s *Server) prepare(c *caller, request wire.Submission) (*submission, error
 	}
 	u.notes = append(u.notes, notes...)
 	return u, nil
+}
+
+// checkUnits catches a size whose unit was left out, in which no process could start.
+func checkUnits(spec *model.JobSpec) error {
+	for _, g := range spec.Groups {
+		for _, name := range []resource.Name{resource.Memory, resource.GPUMemory} {
+			if size := g.Shape.Resources[name]; size > 0 && size < 1_000_000 {
+				return refuse(http.StatusBadRequest, "%s is %d bytes, which is too little to run in; give it a unit, like 64Gi or 500Mi", name, size)
+			}
+		}
+	}
+	return nil
 }
 
 func checkLaunch(l *wire.Launch) error {
