@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
 
 	"allot.dev/allot/internal/model"
@@ -23,12 +22,6 @@ type eviction struct {
 	readyAt model.Time
 	// outOfRank says that the plan may not raise the count of covered jobs; see docs/policy.md.
 	outOfRank bool
-}
-
-type move struct {
-	job    *job
-	option int
-	holds  []hold
 }
 
 // searchRules are what a caller relaxes.
@@ -226,152 +219,9 @@ func (s *search) attempt() (plan *eviction, amended bool) {
 	return plan, false
 }
 
-// placeMovers finds new room for each victim that is only to move, or bans the first for which there is none.
-func (s *search) placeMovers(plan *eviction, charge resource.Demand) bool {
-	if !s.move {
-		return true
-	}
-	s.book(plan.holds, placement.Claimed)
-	s.bid.job.leaf.Try(charge, 1)
-	defer s.book(plan.holds, 0)
-	defer s.bid.job.leaf.Try(charge, -1)
-	for _, v := range slices.Backward(plan.victims) {
-		if v.cause == model.CauseMove && !s.placeMover(plan, v.job) {
-			s.banned = append(s.banned, v.job)
-			return false
-		}
-	}
-	return true
-}
-
-func (s *search) placeMover(plan *eviction, j *job) bool {
-	counts := make([]int, len(j.Spec.Groups))
-	for _, w := range j.workers {
-		if w.stays() {
-			counts[w.Group]++
-		}
-	}
-	if len(j.Finished) > 0 || !j.suffices(counts) {
-		return false
-	}
-	for option, shapes := range j.options {
-		a := s.ask(j, shapes, counts)
-		allocs := s.cluster.Place(&a.request, planned|soft)
-		if allocs == nil {
-			continue
-		}
-		holds := a.holds(allocs)
-		if charge := chargeOf(holds); !s.blocked(j, charge, quota.Held) && (j.cover() == 0 || j.leaf.Owed(charge) >= j.cover() || slices.Equal(charge, j.filed.holds)) {
-			s.book(holds, placement.Claimed)
-			j.leaf.Try(charge, 1)
-			plan.moves = append(plan.moves, move{j, option, holds})
-			return true
-		}
-	}
-	return false
-}
-
-func (s *search) unplaceMovers(plan *eviction) {
-	for _, m := range plan.moves {
-		s.book(m.holds, 0)
-		m.job.leaf.Try(chargeOf(m.holds), -1)
-	}
-}
-
-// judge holds each victim of the final plan to the rule for its reason. If one fails,
-// it amends the search and returns false.
-func (s *search) judge(plan *eviction, charge resource.Demand) bool {
-	leaf := s.bid.job.leaf
-	owed := leaf.Owed(charge)
-	for _, v := range plan.victims {
-		unprotected := true
-		switch own := v.job.leaf; v.cause {
-		case model.CauseReclaim:
-			if owed <= v.meet {
-				s.owed = owed
-				return false
-			}
-			unprotected = v.job.trial.whole && v.single != nil || own.Owed(s.putBack(v)) <= v.meet
-		case model.CauseRebalance:
-			if fair := leaf.Fair(charge); fair <= v.meet {
-				s.fair = fair
-				return false
-			}
-			unprotected = v.job.trial.whole && v.single != nil || max(own.Owed(s.putBack(v)), own.Fair(s.putBack(v))) <= v.meet
-		case model.CausePriority:
-			unprotected = v.cover <= owed || !s.bid.job.filed.barred
-		case model.CauseBackfill:
-			unprotected = own == leaf || own.Owed(s.putBack(v)) == 0
-		default:
-		}
-		if !unprotected {
-			s.banned = append(s.banned, v.job)
-			return false
-		}
-		inRank := v.cause == model.CauseReclaim || (v.cause == model.CausePriority && v.cover <= owed)
-		plan.outOfRank = plan.outOfRank || !inRank
-		plan.readyAt = max(plan.readyAt, v.readyAt, s.settlesAt(v))
-	}
-	return true
-}
-
-// putBack returns what a victim's queue would regain if it were spared.
-func (s *search) putBack(v *victim) resource.Demand {
-	demand := v.demand
-	if v.single == nil && v.job.trial.singles > 0 {
-		for _, other := range s.victims {
-			if other.job == v.job && other != v {
-				demand = demand.Plus(other.demand, 1)
-			}
-		}
-	}
-	return demand
-}
-
-// settlesAt returns when the tentative claims that share a victim's node or limit are planned again.
-// Until then their room counts twice, and the victim may only seem to be needed.
-func (s *search) settlesAt(v *victim) (at model.Time) {
-	if len(s.claims) == 0 {
-		return 0
-	}
-	consider := func(r *reservation) {
-		if r.tentative() && r.holds[0].alloc.Books() != 0 {
-			at = max(at, r.ReviewAt)
-		}
-	}
-	for _, w := range v.workers {
-		for _, r := range s.host(w.alloc.Node).reservations {
-			consider(r)
-		}
-	}
-	if q := s.cappedAt; q != nil {
-		for _, r := range s.claims {
-			if r.job.leaf.At(q.Depth) == q.Queue {
-				consider(r)
-			}
-		}
-	}
-	return at
-}
-
 func (s *search) namedFirst(a, b quota.Block) bool {
 	return resource.CompareNames(s.reg.Name(a.Index), s.reg.Name(b.Index)) < 0
 }
-
-// byJob returns the victims of a plan, those of one job together, in the order of their first.
-func (p *eviction) byJob() (groups [][]*victim) {
-	place := make(map[*job]int, len(p.victims))
-	for _, v := range p.victims {
-		i, ok := place[v.job]
-		if !ok {
-			i, place[v.job], groups = len(groups), len(groups), append(groups, nil)
-		}
-		groups[i] = append(groups[i], v)
-	}
-	return groups
-}
-
-func (p *eviction) jobs() int { return len(p.byJob()) }
 
 // undoesItsCause reports whether only reservations keep a bid from free room, and its claim would put the holder
 // of one over a limit that they share. That reservation would then be dropped, and the eviction be wasted.
@@ -424,84 +274,4 @@ func (p *eviction) sparesSomeOf(other *eviction) bool {
 		}
 	}
 	return len(taken) > 0
-}
-
-// mustWait reports whether some victim of a plan could not have its notice now.
-func (e *Engine) mustWait(plan *eviction) bool {
-	slots := e.policy.MaxEvicting - e.evicting
-	for _, victims := range plan.byJob() {
-		if victims[0].claim == nil && !victims[0].job.filed.evicting {
-			if slots--; slots < 0 {
-				return true
-			}
-		}
-	}
-	return plan.readyAt > e.now
-}
-
-// carryOut gives notice to as many victims as may stop now, and holds the room for the taker.
-// The rest are only doomed: the plan is made again when their time comes.
-func (e *Engine) carryOut(plan *eviction) {
-	taker := plan.bid.job
-	var doomed []model.JobID
-	for _, victims := range plan.byJob() {
-		j := victims[0].job
-		switch {
-		case victims[0].claim != nil:
-			e.update(j, func() { e.release(j) })
-			e.emitFor(j, model.Event{Topic: model.TopicReservation, Message: "loses the room held for it to a job within its guarantee"})
-		case plan.readyAt > e.now || (e.evicting >= e.policy.MaxEvicting && !j.filed.evicting):
-			doomed = append(doomed, j.Spec.ID)
-		default:
-			e.evict(victims, plan)
-			if plan.outOfRank {
-				taker.Pushed = e.epoch
-			}
-		}
-	}
-	e.claimRoom(taker, plan.bid.option, plan.holds, doomed, plan.readyAt)
-}
-
-// evict gives one job its notice: for all its workers, or for some spare ones.
-func (e *Engine) evict(victims []*victim, plan *eviction) {
-	j, taker := victims[0].job, plan.bid.job
-	var workers []*worker
-	var gpus resource.Amount
-	main := victims[0]
-	for _, v := range victims {
-		for _, w := range v.swaps {
-			e.tree.Swap(w.leaving, w.standIn)
-			w.standIn.Leaf.Settle()
-		}
-		e.drawBudgets(v, 1)
-		workers, gpus = append(workers, v.workers...), gpus+v.demand.At(resource.GPUIndex)
-		if v.single == nil {
-			main = v
-		}
-	}
-	slices.SortFunc(workers, compareWorkers)
-	e.publish()
-	e.update(j, func() {
-		if j.Pushed == e.epoch {
-			j.Barred = e.epoch
-		}
-		j.Evictions++
-		j.LastEviction = &model.Eviction{
-			At: e.now, Cause: main.cause, For: taker.Spec.ID, ForName: taker.name(), ForQueue: taker.Spec.Queue,
-			GPUs: model.Decimal(gpus), Ran: e.now.Sub(j.Started), Checkpoint: j.Spec.Checkpoint,
-		}
-		event := model.Event{Cause: main.cause, For: taker.name(), ForID: taker.Spec.ID}
-		if main.single != nil {
-			event.Message = fmt.Sprintf("gives up %d of %d workers", len(workers), len(j.workers))
-		}
-		e.preempt(j, event)
-		if main.single != nil {
-			e.stop(workers, main.cause)
-			return
-		}
-		e.halt(j, model.Ending{State: model.Pending, Cause: main.cause})
-		if i := slices.IndexFunc(plan.moves, func(m move) bool { return m.job == j }); i >= 0 {
-			e.claimRoom(j, plan.moves[i].option, plan.moves[i].holds, nil, 0)
-		}
-	})
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
 
 	"allot.dev/allot/internal/model"
@@ -9,9 +8,6 @@ import (
 	"allot.dev/allot/internal/quota"
 	"allot.dev/allot/internal/resource"
 )
-
-// restartCost is what even a job that checkpoints is taken to lose by an eviction.
-const restartCost = model.Minute
 
 // victim is a whole job, one spare worker of an elastic job, or a claim whose job has yet to start.
 type victim struct {
@@ -31,84 +27,6 @@ type victim struct {
 
 // swap hands a victim's seat in its guarantee to an equal share that stays.
 type swap struct{ leaving, standIn *quota.Share }
-
-// trialMarks are on a job only while an eviction is being tried.
-type trialMarks struct {
-	whole    bool // it is a victim
-	singles  int  // how many of its workers are
-	standsIn int
-}
-
-// standing is how well protected a victim is; the least goes first.
-type standing uint8
-
-const (
-	borrowed standing = iota
-	allocated
-	onlyMovable
-	notYetStarted
-)
-
-// harm is what evicting some victims costs.
-type harm struct {
-	readyAt  model.Time
-	standing standing
-	priority model.Priority
-	loss     model.GPUTime
-	count    int
-	// whole counts the victims that stop altogether, and do not only shrink.
-	whole int
-	// workersFreed is how many of the taker's workers it makes room for.
-	workersFreed int
-	// reserved says that it would put the taker on a node that another job waits to clear.
-	reserved bool
-	// rank is the lowest of the spare workers that go. The highest go first: rank 0 often hosts the rendezvous.
-	rank int
-	// worst is the job that breaks ties.
-	worst *job
-}
-
-func compareGravity(a, b *harm) int {
-	return cmp.Or(cmp.Compare(a.readyAt, b.readyAt), cmp.Compare(a.standing, b.standing), cmp.Compare(a.priority, b.priority))
-}
-
-// compareHarm prefers victims that can go now, then borrowers, then lower priority, less GPU time to lose
-// and fewer jobs. Among equals it keeps off reserved nodes, then takes from the queue with the most surplus, and the newest job.
-func compareHarm(a, b *harm) int {
-	if c := compareGravity(a, b); c != 0 {
-		return c
-	}
-	if c := cmp.Compare(a.loss/model.GPUTime(a.workersFreed), b.loss/model.GPUTime(b.workersFreed)); c != 0 {
-		return c
-	}
-	if c := cmp.Or(cmp.Compare(a.count*b.workersFreed, b.count*a.workersFreed), a.whole-b.whole); c != 0 {
-		return c
-	}
-	switch {
-	case a.reserved && !b.reserved:
-		return 1
-	case b.reserved && !a.reserved:
-		return -1
-	}
-	if x, y := a.worst.leaf, b.worst.leaf; x != y {
-		depth := quota.Meet(x.Queue, y.Queue).Depth + 1
-		return quota.Compare(y.At(depth), x.At(depth))
-	}
-	if a.worst == b.worst {
-		return b.rank - a.rank
-	}
-	return compareExposure(a.worst, b.worst)
-}
-
-func harmOf(victims []*victim) harm {
-	total := victims[len(victims)-1].harm
-	for _, v := range victims[:len(victims)-1] {
-		total.readyAt, total.standing = max(total.readyAt, v.readyAt), max(total.standing, v.standing)
-		total.priority, total.loss, total.count = max(total.priority, v.priority), total.loss+v.loss, total.count+v.count
-		total.whole, total.rank = total.whole+v.whole, min(total.rank, v.rank)
-	}
-	return total
-}
 
 // reachable is a quick test that rules out most jobs that cannot be victims.
 func (s *search) reachable(j *job) bool {
@@ -252,16 +170,6 @@ func (s *search) justify(v victim) *victim {
 	return nil
 }
 
-// hasRefuge reports whether a job that is to move could. At first every job is taken to, because its new room
-// may be what the other victims leave; once one has not, only room that is free anyway counts.
-func (s *search) hasRefuge(j *job) bool {
-	if len(s.banned) == 0 {
-		return true
-	}
-	a := s.ask(j, j.shapes, j.staying())
-	return s.cluster.Fits(&a.request, planned|soft)
-}
-
 // gather fills in what a victim holds, and returns the shares that its job would lose.
 func (v *victim) gather() []*quota.Share {
 	j := v.job
@@ -368,85 +276,4 @@ func (s *search) findStandIns(v *victim, shares []*quota.Share) bool {
 
 func (j *job) on(n *placement.Node) bool {
 	return n != nil && slices.ContainsFunc(j.workers, func(w *worker) bool { return w.alloc.Node == n })
-}
-
-// eachBudget calls visit once for every disruption budget of every worker of a victim.
-func (v *victim) eachBudget(visit func(name string)) {
-	for _, w := range v.workers {
-		for _, name := range v.job.Spec.Groups[w.Group].Disruption {
-			visit(name)
-		}
-	}
-}
-
-func (s *search) budgetsAllow(v *victim) bool {
-	if len(s.disruption) == 0 || s.ignoreBudgets {
-		return true
-	}
-	allowed := true
-	s.drawBudgets(v, 1)
-	v.eachBudget(func(name string) { allowed = allowed && s.disruption[name] >= 0 })
-	s.drawBudgets(v, -1)
-	return allowed
-}
-
-func (e *Engine) drawBudgets(v *victim, sign int) {
-	v.eachBudget(func(name string) {
-		if left, ok := e.disruption[name]; ok {
-			e.disruption[name] = left - sign
-		}
-	})
-}
-
-// take removes a victim from the plans for a trial. giveBack undoes it.
-func (s *search) take(v *victim) {
-	s.shift(v, 1)
-	s.victims, s.swaps = append(s.victims, v), append(s.swaps, v.swaps...)
-}
-
-func (s *search) giveBack(v *victim) {
-	s.shift(v, -1)
-	last := len(s.victims) - 1
-	for s.victims[last] != v {
-		last--
-	}
-	s.victims = slices.Delete(s.victims, last, last+1)
-	if len(v.swaps) > 0 {
-		s.swaps = slices.DeleteFunc(s.swaps, func(w swap) bool { return slices.Contains(v.swaps, w) })
-	}
-}
-
-// giveBackTo undoes all but the first n takes, and returns those victims.
-func (s *search) giveBackTo(n int) []*victim {
-	undone := slices.Clone(s.victims[n:])
-	for _, v := range slices.Backward(undone) {
-		s.giveBack(v)
-	}
-	return undone
-}
-
-func (s *search) shift(v *victim, sign int) {
-	j, books := v.job, running
-	s.steps += 1 + len(v.workers)
-	if sign > 0 {
-		books = placement.Present
-	}
-	for _, w := range v.workers {
-		w.taken = sign > 0
-		s.cluster.Book(w.alloc, books)
-	}
-	if v.single != nil {
-		j.trial.singles += sign
-	} else {
-		j.trial.whole = sign > 0
-	}
-	for _, w := range v.swaps {
-		s.bySeq[w.standIn.Job].trial.standsIn += sign
-	}
-	if v.claim != nil {
-		s.hide(v.claim, sign)
-		return
-	}
-	j.leaf.Try(v.demand, -sign)
-	s.drawBudgets(v, sign)
 }

@@ -1,0 +1,169 @@
+package engine
+
+import (
+	"iter"
+	"slices"
+
+	"allot.dev/allot/internal/placement"
+)
+
+// offer is the least harmful way to fit one more worker on a node.
+type offer struct {
+	node    *placement.Node
+	victims []*victim
+	harm
+	madeAt int // how many victims had been taken
+}
+
+// vacancies counts the workers of one shape that fit on each node.
+type vacancies struct {
+	placement.Part
+	inside func(*placement.Node) bool
+	on     map[*placement.Node]int
+	total  int
+}
+
+// clearForEquals makes room for equal workers one at a time, each where it does least harm.
+func (s *search) clearForEquals(part placement.Part, nodes iter.Seq[*placement.Node], inside func(*placement.Node) bool) bool {
+	room := &vacancies{Part: part, inside: inside, on: map[*placement.Node]int{}}
+	for n := range s.cluster.WithRoom(part.Shape, s.view) {
+		if s.steps++; inside(n) {
+			room.on[n] = s.cluster.Room(n, part.Shape, s.view, part.Count)
+			room.total += room.on[n]
+		}
+	}
+	var offers []*offer
+	enough := part.Count - room.total + lookAhead
+	for n := range nodes {
+		o := s.offerOn(n, room)
+		if o == nil {
+			continue
+		}
+		if offers = append(offers, o); o.readyAt <= s.now && !o.reserved {
+			if enough--; enough <= 0 {
+				break
+			}
+		}
+	}
+	for room.total < part.Count {
+		if len(offers) == 0 {
+			if s.reach == (reach{}) && s.bid.request.Within == "" && !s.bid.lack.hopes && !s.bid.lack.anything {
+				s.bid.lack.short, s.bid.lack.counted = part.Count-room.total, room.on
+			}
+			s.giveBackTo(0)
+			return false
+		}
+		best := slices.MinFunc(offers, func(a, b *offer) int { return compareHarm(&a.harm, &b.harm) })
+		renew := []*placement.Node{best.node}
+		if best.madeAt == len(s.victims) {
+			for _, v := range best.victims {
+				s.take(v)
+			}
+			renew = s.recount(best, room, true)
+		}
+		for _, n := range renew {
+			offers = slices.DeleteFunc(offers, func(o *offer) bool { return o.node == n })
+			if room.total < part.Count {
+				if o := s.offerOn(n, room); o != nil {
+					offers = append(offers, o)
+				}
+			}
+		}
+	}
+	return true
+}
+
+// recount works out how many workers the victims of an offer, which are taken, make room for,
+// and returns the nodes that they were on.
+func (s *search) recount(o *offer, room *vacancies, keep bool) []*placement.Node {
+	nodes := []*placement.Node{o.node}
+	for _, v := range o.victims {
+		for _, w := range v.workers {
+			if n := w.alloc.Node; !slices.Contains(nodes, n) && room.inside(n) {
+				nodes = append(nodes, n)
+			}
+		}
+	}
+	gained := 0
+	for _, n := range nodes {
+		fit := s.cluster.Room(n, room.Shape, s.view, room.Count)
+		if gained += fit - room.on[n]; keep {
+			room.on[n] = fit
+		}
+	}
+	if o.workersFreed = max(min(gained, room.Count-room.total), 1); keep {
+		room.total += gained
+	}
+	return nodes
+}
+
+func (s *search) offerOn(n *placement.Node, room *vacancies) *offer {
+	h, fitted := s.host(n), room.on[n]
+	met := func() bool { return s.cluster.Room(n, room.Shape, s.view, fitted+1) > fitted }
+	if s.steps++; !s.worthClearing(n, room.Shape, fitted) {
+		return nil
+	}
+	s.scope = n
+	defer func() { s.scope = nil }()
+	from, candidates := len(s.victims), s.candidates(h.workers, h.reservations)
+	if !s.clear(candidates, met) || len(s.victims) == from {
+		return nil
+	}
+	current := func() *offer {
+		o := &offer{node: n, victims: slices.Clone(s.victims[from:]), harm: harmOf(s.victims[from:]), madeAt: from}
+		o.reserved = slices.ContainsFunc(h.reservations, func(r *reservation) bool { return !r.Firm && r.job != s.bid.job })
+		s.recount(o, room, false)
+		s.giveBackTo(from)
+		return o
+	}
+	best := current()
+	if len(candidates) == 1 || (len(best.victims) == 1 && room.Count == 1) {
+		return best
+	}
+	// Among equals, those at the other end may make way with fewer, as the slices of a card can.
+	if len(best.victims) > 1 && len(best.victims) < len(candidates) && compareGravity(&candidates[0].harm, &candidates[len(candidates)-1].harm) == 0 {
+		reversed := slices.Clone(candidates)
+		if slices.Reverse(reversed); s.clear(reversed, met) {
+			if o := current(); compareHarm(&o.harm, &best.harm) < 0 {
+				best = o
+			}
+		}
+	}
+	// One larger job may do less harm than several small ones.
+	for _, candidate := range candidates {
+		if v := s.justify(candidate); v != nil {
+			if s.take(v); !met() {
+				s.giveBack(v)
+			} else if o := current(); compareHarm(&o.harm, &best.harm) < 0 {
+				best = o
+			}
+		}
+	}
+	return best
+}
+
+// worthClearing reports whether one more worker would fit on a node if every job within reach left it.
+func (s *search) worthClearing(n *placement.Node, shape *placement.Shape, fitted int) bool {
+	h := s.host(n)
+	if s.swap && len(h.reservations) > 0 {
+		return true
+	}
+	var buffer [16]*worker
+	away := buffer[:0]
+	for _, w := range h.workers {
+		if w.stays() && !w.taken && s.reachable(w.job) {
+			away = append(away, w)
+		}
+	}
+	if len(away) == 0 {
+		return false
+	}
+	for _, w := range away {
+		s.cluster.Book(w.alloc, placement.Present)
+	}
+	worth := s.cluster.Room(n, shape, s.view, fitted+1) > fitted
+	for _, w := range away {
+		s.cluster.Book(w.alloc, running)
+	}
+	return worth
+}
