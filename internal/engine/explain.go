@@ -16,8 +16,12 @@ const (
 	mostRehearsedSteps = 2000
 )
 
-// fewestCoresPerGPU is what data loading commonly needs.
-const fewestCoresPerGPU = 4
+const (
+	// fewestCoresPerGPU is what data loading commonly needs.
+	fewestCoresPerGPU = 4
+	// littleMemory is less than a training framework needs to load.
+	littleMemory = 1 << 30
+)
 
 // Job returns the record of a job that has not ended.
 func (e *Engine) Job(id model.JobID) (model.JobRecord, bool) {
@@ -100,8 +104,12 @@ func (e *Engine) exposure(j *job) (causes []model.Cause) {
 }
 
 func (e *Engine) warnings(j *job) (warnings []string) {
-	for _, shape := range j.shapes {
+	for g, shape := range j.shapes {
 		least, _ := e.cluster.Least(shape)
+		if memory := least.At(resource.MemoryIndex); memory > 0 && memory < littleMemory && slices.Contains(j.Spec.Groups[g].Shape.NodeShare, resource.Memory) {
+			warnings = append(warnings, fmt.Sprintf("a worker gets only its GPUs' share of the node, which is %s; ask for more with --memory",
+				resource.Describe(resource.Memory, memory)))
+		}
 		gpus, cpus := least.At(resource.GPUIndex), least.At(resource.CPUIndex)
 		if cpus > 0 && cpus < fewestCoresPerGPU*gpus {
 			warnings = append(warnings, fmt.Sprintf("a worker has %s for %s; with under %d cores a GPU, data loading may starve it",

@@ -171,3 +171,14 @@ func TestAnElasticJobKeepsItsLowestRanks(t *testing.T) {
 		}
 	}
 }
+
+func TestATinyShareOfMemoryIsWarnedOf(t *testing.T) {
+	s := newSite(t, engine.Options{Served: true})
+	for _, name := range []model.NodeName{"n-0", "n-1"} {
+		s.SetNode(0, model.Node{Name: name, Cards: make([]model.Card, 8), Capacity: resource.List{resource.Memory: 16 << 30}}, "")
+	}
+	s.submit(spec("part", "", 1, resource.List{resource.GPU: 250}))
+	if x, _ := s.Brief("part"); len(x.Warnings) != 1 || !strings.Contains(x.Warnings[0], "512Mi of memory") {
+		t.Errorf("warnings: %q", x.Warnings)
+	}
+}
