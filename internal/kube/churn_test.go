@@ -232,7 +232,9 @@ func (c *churn) calmDown() {
 			}
 			c.replace(1000)
 			c.answer(100, 0)
-			busy = slices.ContainsFunc(c.all, func(p *corev1.Pod) bool { return isTerminating(p) || c.pods["ns"][p.Name] != nil && c.pods["ns"][p.Name].calling })
+			busy = slices.ContainsFunc(c.all, func(p *corev1.Pod) bool {
+				return isTerminating(p) || c.pods["ns"][p.Name] != nil && c.pods["ns"][p.Name].calling
+			})
 			for _, p := range slices.Clone(c.all) {
 				if isTerminating(p) {
 					c.vanish(p)

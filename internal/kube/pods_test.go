@@ -1,13 +1,16 @@
 package kube
 
 import (
+	"bytes"
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"allot.dev/allot/internal/cli"
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/wire"
 )
@@ -236,6 +239,14 @@ func TestAQuotaWaitDoesNotAskForNodes(t *testing.T) {
 	check(t, err)
 	check(t, equal(why.Explanation.Reason.Kind, model.ReasonQueueMax))
 	check(t, equal(len(w.writes("over-max/status")), 1))
+
+	t.Setenv("ALLOT_SERVER", w.path("data"))
+	for command, want := range map[string]string{"why " + w.namespace + "/over-max": "max", "jobs": "no-room", "queues": "capped", "audit": "Pending"} {
+		var out bytes.Buffer
+		if code := cli.Main(strings.Fields(command), nil, &out, &out); code != 0 || !strings.Contains(out.String(), want) {
+			t.Errorf("allot %s: exit %d\n%s", command, code, &out)
+		}
+	}
 
 	_, err = w.allot.Cancel(w.ctx, id)
 	check(t, err)
