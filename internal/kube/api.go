@@ -30,7 +30,9 @@ const requestTimeout = 30 * time.Second
 // apiClient makes the scheduler's requests. It knows only the groups that it needs, and speaks protobuf.
 type apiClient struct {
 	core, batch, policy rest.Interface
-	custom              dynamic.Interface
+	// binder speaks HTTP/1.1, which costs both ends less for each request. Watches need the health checks of HTTP/2.
+	binder rest.Interface
+	custom dynamic.Interface
 }
 
 func newAPIClient(from *rest.Config) (*apiClient, error) {
@@ -41,21 +43,28 @@ func newAPIClient(from *rest.Config) (*apiClient, error) {
 	if err != nil {
 		return nil, err
 	}
+	plain := rest.CopyConfig(config)
+	plain.NextProtos = []string{"http/1.1"}
+	forBindings, err := rest.HTTPClientFor(plain)
+	if err != nil {
+		return nil, err
+	}
 	scheme := runtime.NewScheme()
 	faults := []error{corev1.AddToScheme(scheme), batchv1.AddToScheme(scheme), policyv1.AddToScheme(scheme)}
-	client := func(path string, version schema.GroupVersion) rest.Interface {
+	client := func(path string, version schema.GroupVersion, over *http.Client) rest.Interface {
 		typed := *config
 		typed.APIPath, typed.GroupVersion = path, &version
 		typed.ContentType, typed.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
 		typed.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-		made, err := rest.RESTClientForConfigAndClient(&typed, shared)
+		made, err := rest.RESTClientForConfigAndClient(&typed, over)
 		faults = append(faults, err)
 		return made
 	}
 	api := &apiClient{
-		core:   client("/api", corev1.SchemeGroupVersion),
-		batch:  client("/apis", batchv1.SchemeGroupVersion),
-		policy: client("/apis", policyv1.SchemeGroupVersion),
+		core:   client("/api", corev1.SchemeGroupVersion, shared),
+		binder: client("/api", corev1.SchemeGroupVersion, forBindings),
+		batch:  client("/apis", batchv1.SchemeGroupVersion, shared),
+		policy: client("/apis", policyv1.SchemeGroupVersion, shared),
 	}
 	api.custom, err = dynamic.NewForConfigAndClient(config, shared)
 	return api, errors.Join(append(faults, err)...)
@@ -82,7 +91,7 @@ func onPod(request *rest.Request, pod *object) *rest.Request {
 
 // bind also records the job's id on the pod, since the server copies a binding's annotations.
 func (a *apiClient) bind(ctx context.Context, pod *object, node model.NodeName, id model.JobID) error {
-	return onPod(a.core.Post(), pod).SubResource("binding").Body(&corev1.Binding{
+	return onPod(a.binder.Post(), pod).SubResource("binding").Body(&corev1.Binding{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: pod.Namespace, Name: pod.Name, UID: pod.uid, Annotations: map[string]string{v1alpha1.KeyJobID: string(id)},
 		},

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// parallelCalls is how many bindings and evictions are in flight at most.
-const parallelCalls = 32
+// parallelCalls is how many bindings and evictions are in flight at most. client-go keeps 25 idle connections.
+const parallelCalls = 24
 
 // A callQueue runs requests in order of arrival, so that only the few gangs in flight are ever half bound.
 type callQueue struct {

@@ -3,6 +3,7 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -24,6 +25,7 @@ func (w *world) stall(suffix string, after int32) {
 	w.setMeddle(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
 		stalled := strings.HasSuffix(r.URL.Path, suffix) && seen.Add(1) > after
 		if stalled {
+			_, _ = io.Copy(io.Discard, r.Body) // Only then does an HTTP/1.1 server notice that its client has gone.
 			<-r.Context().Done()
 		}
 		return stalled
@@ -167,6 +169,7 @@ func TestKillsAtRandomLeaveEveryGangWhole(t *testing.T) {
 				close(due)
 			}
 			if n < 0 {
+				_, _ = io.Copy(io.Discard, r.Body)
 				<-r.Context().Done()
 			}
 			return n < 0

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/pem"
 	"flag"
 	"fmt"
@@ -101,6 +102,7 @@ func (w *world) startProxy() {
 		}
 	}))
 	w.proxy.EnableHTTP2, w.proxy.Config.ErrorLog = true, forward.ErrorLog
+	w.proxy.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
 	w.proxy.StartTLS()
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: w.proxy.Certificate().Raw})
 	check(w.t, kubetest.WriteKubeconfig(w.path("kubeconfig"), &rest.Config{
