@@ -43,6 +43,10 @@ type class struct {
 	starved bool
 	// since and orderAt are those of its first job, kept here so that a leaf is indexed without a look at any job.
 	since, orderAt model.Time
+	// passes and mayReserve follow from its leaf's reservations, as they were at that version of them.
+	passes     bool
+	mayReserve lanes
+	judgedAt   uint64
 	sleep
 }
 
@@ -134,11 +138,15 @@ func (e *Engine) enqueueFor(j *job, counts []int) {
 		}
 		c.jobs = sorted.Insert(c.jobs, j, compareInClass)
 		if c.jobs[0] == j {
-			c.since, c.orderAt = j.Submitted, j.filed.orderAt
+			c.noteFirst()
 			e.wake(c)
 		}
 		j.filed.classes = append(j.filed.classes, c)
 	}
+}
+
+func (c *class) noteFirst() {
+	c.since, c.orderAt, c.judgedAt = c.jobs[0].Submitted, c.jobs[0].filed.orderAt, 0
 }
 
 func (e *Engine) addClass(key classKey) *class {

@@ -46,7 +46,7 @@ func (e *Engine) withdraw(j *job) filing {
 	for _, c := range before.classes {
 		c.jobs = sorted.Remove(c.jobs, j, compareInClass)
 		if c.leaf.touch(); len(c.jobs) > 0 {
-			c.since, c.orderAt = c.jobs[0].Submitted, c.jobs[0].filed.orderAt
+			c.noteFirst()
 		}
 	}
 	e.tally(j, -1)

@@ -173,12 +173,15 @@ func (e *Engine) markLeaf(leaf *queue) {
 	neglected := len(leaf.classes) > 0 && !leaf.weightless && reached(leaf.LastStart.Add(e.policy.ReserveAfter))
 	for _, c := range leaf.classes {
 		c.lanes, c.starved = 1<<laneFit|1<<laneOwed, reached(e.starvesAt(c))
+		if c.judgedAt != leaf.reserved+1 || e.options.Exhaustive {
+			c.passes, c.mayReserve, c.judgedAt = c.mayPassHolder(), e.reserveLanes(c), leaf.reserved+1
+		}
 		priority, holds := int64(c.priority), c.alone != nil && c.alone.reservation != nil
-		if e.options.Exhaustive || holds || (strict && len(leaf.reservations) > 0) || (priority > evicts && !c.meek) || c.mayPassHolder() {
+		if e.options.Exhaustive || holds || (strict && len(leaf.reservations) > 0) || (priority > evicts && !c.meek) || c.passes {
 			c.lanes |= 1 << laneSpecial
 		}
 		if c.alone == nil {
-			c.lanes |= c.reserving(e.reserveLanes(c), reached(c.since.Add(e.policy.ReserveAfter)), neglected)
+			c.lanes |= c.reserving(c.mayReserve, reached(c.since.Add(e.policy.ReserveAfter)), neglected)
 		}
 		if reached(c.until); !c.roused {
 			c.lanes &^= c.asleep

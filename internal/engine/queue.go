@@ -28,6 +28,8 @@ type queue struct {
 	classes []*class
 	running []*job // in the order of compareExposure
 	claims  int
+	// reserved rises whenever its soft reservations, or what they allow, may have changed.
+	reserved uint64
 	// models are the GPU models that the limits above tell apart.
 	models     []string
 	weightless bool

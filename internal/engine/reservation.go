@@ -136,6 +136,7 @@ func (r *reservation) enterQueues(sign int) {
 		leaf.claims += sign
 		return
 	}
+	leaf.reserved++
 	r.holdQuota(sign)
 	for q := leaf; q != nil; q = q.parent {
 		if q != leaf && !q.Capped() {

@@ -18,6 +18,13 @@ func (e *Engine) wakeFor(n *placement.Node) {
 		return len(k.watchers.classes) == 0
 	})
 	e.crossing.each(func(c *class) { e.offer(c, n) })
+	for _, r := range h.reservations {
+		for _, c := range r.job.leaf.classes {
+			if c.asleep != 0 && !r.Firm && (c.passes || c.judgedAt != c.leaf.reserved+1) && e.anyRoom(&c.kind.ask, nodes, planned) && e.mayUse(c.jobs[0], model.Forever, r) {
+				e.offer(c, n)
+			}
+		}
+	}
 	for i, w := range h.workers {
 		j := w.job
 		if !j.filed.preemptible || (i > 0 && h.workers[i-1].job == j) {
@@ -57,6 +64,12 @@ func (e *Engine) offerRoom(k *kind, n *placement.Node) {
 			e.offer(c, n)
 		}
 	})
+}
+
+// watchesRoom reports whether room on any node may help a parked class. A lone worker with nobody to evict
+// needs only what laneFit finds, or what its own leaf has reserved; and a deep backlog is mostly such classes.
+func (c *class) watchesRoom() bool {
+	return c.mayEvict() || c.kind.workers() > 1 || len(c.leaf.capped) > 0
 }
 
 func (c *class) mayEvict() bool {

@@ -82,6 +82,7 @@ func (e *Engine) ringTimers() {
 		e.timers.set(t, model.Never)
 		if t.leaf != nil {
 			e.wakeBlocked(t.leaf.classes)
+			t.leaf.reserved++
 			t.leaf.touch()
 			continue
 		}

@@ -90,10 +90,12 @@ func (e *Engine) park(c *class, in lanes, lack lack) {
 	c.asleep |= in
 	c.lack = lack
 	c.leaf.touch()
-	if len(c.kind.watchers.classes) == 0 && !slices.Contains(e.kinds.watched, c.kind) {
-		e.kinds.watched = append(e.kinds.watched, c.kind)
+	if c.watchesRoom() {
+		if len(c.kind.watchers.classes) == 0 && !slices.Contains(e.kinds.watched, c.kind) {
+			e.kinds.watched = append(e.kinds.watched, c.kind)
+		}
+		c.kind.watchers.add(c)
 	}
-	c.kind.watchers.add(c)
 	if lack.crosses {
 		e.crossing.add(c)
 	}
