@@ -31,8 +31,12 @@ func (e *Engine) wakeFor(n *placement.Node) {
 			continue
 		}
 		for _, c := range j.leaf.classes {
-			if c.asleep != 0 && c.priority > j.priority() {
+			switch {
+			case c.asleep == 0 || c.priority <= j.priority():
+			case c.kind.watchers.listed[c]:
 				e.offer(c, n)
+			default: // It had nobody to evict when it was parked, and must now watch for room too.
+				e.wake(c)
 			}
 		}
 		for _, id := range j.LentBy {
