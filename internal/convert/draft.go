@@ -31,7 +31,7 @@ type draft struct {
 type policy struct {
 	MinRuntime *model.Duration `json:"minRuntime,omitempty"`
 	Grace      *model.Duration `json:"grace,omitempty"`
-	Rebalance  bool            `json:"rebalance,omitempty"`
+	Rebalance  model.Rebalance `json:"rebalance,omitempty"`
 	HalfLife   model.Duration  `json:"halfLife,omitempty"`
 	Aging      *model.Aging    `json:"aging,omitempty"`
 	Topology   []string        `json:"topology,omitempty"`

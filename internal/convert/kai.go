@@ -49,7 +49,7 @@ func KAI(sources []config.Source, options Options) (*Result, error) {
 			}
 		}
 	}
-	d.policy.Rebalance, d.why["rebalance"] = true, "KAI reclaims up to a fair share, and not only up to a quota"
+	d.policy.Rebalance, d.why["rebalance"] = model.RebalanceAlways, "KAI reclaims up to a fair share, and not only up to a quota"
 	return d.finish()
 }
 

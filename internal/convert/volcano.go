@@ -41,7 +41,7 @@ func Volcano(sources []config.Source, _ Options) (*Result, error) {
 		}
 	}
 	if byWeight && len(tree.queues) > 1 {
-		d.policy.Rebalance, d.why["rebalance"] = true, "no queue says what it deserves, so Volcano reclaims by weight"
+		d.policy.Rebalance, d.why["rebalance"] = model.RebalanceAlways, "no queue says what it deserves, so Volcano reclaims by weight"
 	}
 	return d.finish()
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/resource"
 )
 
@@ -108,7 +109,7 @@ func (r *yarnReader) divide(parent *queue, path string, room yarnRoom) []yarnRoo
 			r.warn(q.at, "%s%s is not set, so the queue is guaranteed nothing", yarnPrefix, key)
 		}
 		names = slices.AppendSeq(names, maps.Keys(capacities[i].vector))
-		if s := capacities[i].uniform; s != nil && s.kind == percentShare && len(room.guarantee) == 0 && !r.policy.Rebalance {
+		if s := capacities[i].uniform; s != nil && s.kind == percentShare && len(room.guarantee) == 0 && r.policy.Rebalance != model.RebalanceAlways {
 			r.needCapacity(capacities[i].property, "")
 		}
 	}
@@ -116,7 +117,7 @@ func (r *yarnReader) divide(parent *queue, path string, room yarnRoom) []yarnRoo
 		r.divideResource(parent, capacities, n, room.guarantee)
 	}
 	if len(names) == 0 && len(r.faults) == 0 {
-		r.policy.Rebalance, r.why["rebalance"] = true, "with no --capacity, weights stand in for guarantees"
+		r.policy.Rebalance, r.why["rebalance"] = model.RebalanceAlways, "with no --capacity, weights stand in for guarantees"
 	}
 	total := parent.childGuarantees()
 	rooms := make([]yarnRoom, len(capacities))

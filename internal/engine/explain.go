@@ -76,7 +76,7 @@ func (e *Engine) exposure(j *job) (causes []model.Cause) {
 	for q := j.leaf; q.Depth > cover; q = q.parent {
 		for _, other := range q.parent.children {
 			reclaim = reclaim || (other != q && other.HasGuarantee())
-			rebalance = rebalance || (other != q && (e.policy.Rebalance || other.Tier > q.Tier))
+			rebalance = rebalance || (other != q && (e.policy.Rebalance == model.RebalanceAlways || other.Tier > q.Tier))
 		}
 	}
 	for _, c := range []struct {

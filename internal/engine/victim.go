@@ -249,7 +249,7 @@ func (s *search) causeFor(v *victim, shares []*quota.Share) model.Cause {
 		cause = model.CauseReclaim
 	case lent && v.cover == 0:
 		return model.CauseBackfill
-	case v.claim == nil && s.fair > v.meet && (s.policy.Rebalance || outranks(taker.leaf, j.leaf)) && beyondFairShare(v):
+	case v.claim == nil && s.fair > v.meet && (s.policy.Rebalance == model.RebalanceAlways || outranks(taker.leaf, j.leaf)) && beyondFairShare(v):
 		cause = model.CauseRebalance
 	default:
 		return ""

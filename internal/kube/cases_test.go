@@ -83,7 +83,7 @@ func (r *replay) play() {
 				change()
 			}
 			policy := r.file.Config.Policy
-			r.start(fmt.Sprintf("policy: {minRuntime: %s, rebalance: %t}", policy.MinRuntime, policy.Rebalance))
+			r.start(fmt.Sprintf("policy: {minRuntime: %s, rebalance: %s}", policy.MinRuntime, policy.Rebalance))
 			r.settle()
 		}
 		r.verify(func(at *model.Duration) bool { return at != nil && model.Time(*at) == r.now })

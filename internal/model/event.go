@@ -44,6 +44,7 @@ const (
 	CauseWorkerLost Cause = "workerLost"
 	CauseRefused    Cause = "refused"
 	CauseRollback   Cause = "rollback"
+	CauseWindow     Cause = "window"
 	CauseSuspend    Cause = "suspend"
 	CauseCancel     Cause = "cancel"
 	CauseTimeLimit  Cause = "timeLimit"

@@ -81,10 +81,12 @@ type JobSpec struct {
 	Movable    bool `json:"movable,omitempty"`
 	Checkpoint bool `json:"checkpoint,omitempty"`
 	// Grace replaces the queue's, for a back end that sets its own.
-	Grace   *Duration    `json:"grace,omitempty"`
-	Retries int          `json:"retries,omitempty"`
-	After   []Dependency `json:"after,omitempty"`
-	Array   *ArraySlot   `json:"array,omitempty"`
+	Grace   *Duration `json:"grace,omitempty"`
+	Retries int       `json:"retries,omitempty"`
+	// Renewals is how often the job is queued again when it reaches its time limit.
+	Renewals int          `json:"renewals,omitempty"`
+	After    []Dependency `json:"after,omitempty"`
+	Array    *ArraySlot   `json:"array,omitempty"`
 	// Packing replaces the queue's.
 	Packing Packing `json:"packing,omitempty"`
 	// Profile replaces the queue's.

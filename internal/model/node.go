@@ -26,6 +26,14 @@ type Node struct {
 	// Down nodes have lost their workers. Cordoned ones keep theirs and take no more.
 	Down     bool `json:"down,omitempty"`
 	Cordoned bool `json:"cordoned,omitempty"`
+	// Windows are the times for which the node is to be out of service.
+	Windows []Window `json:"windows,omitempty"`
+}
+
+// Window takes a node out from one time until another. What still runs there at From gets notice.
+type Window struct {
+	From  Time `json:"from"`
+	Until Time `json:"until"`
 }
 
 // Card is one physical GPU.

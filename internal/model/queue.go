@@ -150,9 +150,13 @@ type Order string
 const (
 	OrderFIFO     Order = "fifo"
 	OrderFair     Order = "fair"
+	OrderTurns    Order = "turns"
 	OrderShortest Order = "shortest"
 	OrderStrict   Order = "strict"
 )
+
+// ByUser reports whether the users of a leaf share it fairly. That is so where no order is set.
+func (o Order) ByUser() bool { return o == "" || o == OrderFair || o == OrderTurns }
 
 // OverLimit is what happens to a job that a limit stops for now but not for ever.
 type OverLimit string

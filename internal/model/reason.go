@@ -26,6 +26,10 @@ const (
 	ReasonDependency   ReasonKind = "dependency"
 	ReasonBackoff      ReasonKind = "backoff"
 	ReasonStrictOrder  ReasonKind = "strictOrder"
+	ReasonShare        ReasonKind = "share"
+	ReasonLoan         ReasonKind = "loan"
+	ReasonWindow       ReasonKind = "window"
+	ReasonUnsavedWork  ReasonKind = "unsavedWork"
 	ReasonStillLeaving ReasonKind = "stopping"
 )
 
@@ -87,7 +91,7 @@ func (r *Reason) Error() string {
 func (r *Reason) OnQuota() bool {
 	switch r.Kind {
 	case ReasonNoRoom, ReasonReserved, ReasonTooLarge, ReasonNoHardware, ReasonNotLent,
-		ReasonStuckVictim, ReasonDisruption:
+		ReasonStuckVictim, ReasonDisruption, ReasonShare, ReasonLoan, ReasonWindow, ReasonUnsavedWork:
 		return false
 	default:
 		return true

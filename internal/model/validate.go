@@ -221,7 +221,7 @@ func (v *validator) amounts(q *Queue, at place, above map[resource.Name]ceiling)
 }
 
 func (v *validator) settings(s QueueSettings, at place) {
-	oneOf(v, at.in("order"), s.Order, OrderFIFO, OrderFair, OrderShortest, OrderStrict)
+	oneOf(v, at.in("order"), s.Order, OrderFair, OrderTurns, OrderFIFO, OrderShortest, OrderStrict)
 	oneOf(v, at.in("placement"), s.Packing, Pack, Spread)
 	oneOf(v, at.in("overLimit"), s.OverLimit, OverLimitQueue, OverLimitReject)
 	if s.Profile != "" && !slices.Contains(v.profiles, s.Profile) {

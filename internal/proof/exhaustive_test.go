@@ -39,7 +39,9 @@ func smallTrees(yield func(model.Config, []model.QueuePath) bool) {
 	variants := func(leaves []model.QueuePath, queues ...model.Queue) bool {
 		for variant := range 4 {
 			config := model.Config{Policy: model.DefaultPolicy(), Queues: slices.Clone(queues)}
-			config.Policy.MinRuntime, config.Policy.Rebalance = 0, variant == 1 || variant == 2
+			if config.Policy.MinRuntime = 0; variant == 1 || variant == 2 {
+				config.Policy.Rebalance = model.RebalanceAlways
+			}
 			if variant == 2 {
 				config.Queues[0].Weight = new(3 * model.One)
 			}

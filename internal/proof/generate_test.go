@@ -145,7 +145,9 @@ func (d *dice) config() model.Config {
 	p.LendAfter = pick(d, 0, 10*model.Minute, 2*model.Hour)
 	p.MaxWait = pick(d, 20*model.Minute, 3*model.Hour)
 	p.Aging = model.Aging{Points: pick(d, 100, 100, 100, 0), Per: pick(d, model.Hour, 10*model.Minute), Curve: pick(d, model.Exponential, model.Linear)}
-	p.Rebalance = d.has[withRebalance]
+	if d.has[withRebalance] {
+		p.Rebalance = model.RebalanceAlways
+	}
 	if d.has[withWaves] {
 		p.MaxEvicting = 1 + d.roll(2)
 	}

@@ -165,7 +165,7 @@ func (t *Tree) expose(parent *Queue) {
 		}
 		lowest, highest = min(lowest, q.Tier), max(highest, q.Tier)
 	}
-	rebalanced := t.policy.Rebalance && len(parent.Children) > 1
+	rebalanced := t.policy.Rebalance == model.RebalanceAlways && len(parent.Children) > 1
 	for _, q := range parent.Children {
 		q.Safe = parent.Safe
 		if rebalanced || q.Tier < highest || owners > 1 || (owners == 1 && !q.HasGuarantee()) {

@@ -56,7 +56,7 @@ func RunStatic(ctx context.Context, file *config.File, options Options) (*Result
 
 func (s *site) config(original model.Config) model.Config {
 	policy := original.Policy
-	policy.Aging.Points, policy.Rebalance, policy.HalfLife = 0, false, 0
+	policy.Aging.Points, policy.Rebalance, policy.HalfLife = 0, model.RebalanceNever, 0
 	policy.MinRuntime, policy.ReserveAfter, policy.MaxWait = model.Forever, model.Forever, model.Forever
 	static := model.Config{Policy: policy, Profiles: original.Profiles}
 	for _, p := range s.parts {

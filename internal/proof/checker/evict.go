@@ -241,7 +241,7 @@ func (c *Checker) takerMay(taker *job, ask amounts, v victim, after scene) bool 
 	case model.CauseReclaim:
 		return guaranteed(side, after, ask)
 	case model.CauseRebalance:
-		return (c.config.Policy.Rebalance || taker.queue.outranks(v.job.queue)) &&
+		return (c.config.Policy.Rebalance == model.RebalanceAlways || taker.queue.outranks(v.job.queue)) &&
 			(c.sharesDrift() || slices.ContainsFunc(side, func(q *queue) bool { return q.mayBeFair(after.used(q), ask) }))
 	case model.CausePriority:
 		return taker.queue == v.job.queue

@@ -258,7 +258,7 @@ func (c *Checker) grace(q *queue) model.Duration {
 
 // contested reports whether the tree has any guarantee, tier or rebalancing.
 func (c *Checker) contested() bool {
-	return c.config.Policy.Rebalance || slices.ContainsFunc(c.queues, func(q *queue) bool {
+	return c.config.Policy.Rebalance == model.RebalanceAlways || slices.ContainsFunc(c.queues, func(q *queue) bool {
 		return q.promised != amountsOf(nil, unnamed) || model.Value(q.settings.Tier, 0) != 0
 	})
 }
