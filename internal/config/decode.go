@@ -282,6 +282,8 @@ func setScalar(key, text string, v reflect.Value) (err error) {
 		*target, err = model.ParseDecimal(text)
 	case *model.Priority:
 		*target, err = model.ParsePriority(text)
+	case *model.Rebalance:
+		err = setRebalance(text, target)
 	case *model.Duration:
 		var duration model.Duration
 		if duration, err = model.ParseDuration(text); err == nil {
@@ -293,6 +295,21 @@ func setScalar(key, text string, v reflect.Value) (err error) {
 		err = setBasic(text, v)
 	}
 	return err
+}
+
+// setRebalance takes gentle, and every spelling of true and false that other keys take.
+func setRebalance(text string, target *model.Rebalance) error {
+	switch strings.ToLower(text) {
+	case "gentle":
+		*target = model.RebalanceGentle
+	case "true", "yes":
+		*target = model.RebalanceAlways
+	case "false", "no":
+		*target = model.RebalanceNever
+	default:
+		return fmt.Errorf("%q is not a way to rebalance; write gentle, true or false", text)
+	}
+	return nil
 }
 
 func setBasic(text string, v reflect.Value) error {

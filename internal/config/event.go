@@ -61,6 +61,8 @@ type Event struct {
 	// Holds is what an occupant takes.
 	Holds  *model.Placement
 	Mishap Mishap
+	// Window makes a Cordon an announcement: the node is out for that time alone.
+	Window *model.Window
 }
 
 type eventEntry struct {
@@ -81,6 +83,8 @@ type eventEntry struct {
 	Restart   bool            `json:"restart"`
 	Set       *yaml.Node      `json:"set"`
 	For       *model.Duration `json:"for"`
+	From      *model.Duration `json:"from"`
+	Until     *model.Duration `json:"until"`
 	Job       string          `json:"job"`
 	GPUs      []int           `json:"gpus"`
 	Resources resource.List   `json:"resources"`
@@ -94,8 +98,8 @@ type jobChange struct {
 
 // eventKeys gives for each kind the keys that it takes beside at and its own.
 var eventKeys = map[EventKind][]string{
-	NodeDown: nil, NodeUp: nil, Cordon: nil, Uncordon: nil, Vacate: nil, CancelJob: nil, SuspendJob: nil, ResumeJob: nil, Restart: nil,
-	Occupy: {"gpus", "resources", "for"}, ChangeJob: {"set"}, SetQueue: {"set", "for"}, Inject: {"job", "for"},
+	NodeDown: nil, NodeUp: nil, Uncordon: nil, Vacate: nil, CancelJob: nil, SuspendJob: nil, ResumeJob: nil, Restart: nil,
+	Cordon: {"from", "until"}, Occupy: {"gpus", "resources", "for"}, ChangeJob: {"set"}, SetQueue: {"set", "for"}, Inject: {"job", "for"},
 }
 
 // kind returns what the entry does and to what, or no kind after a fault.
@@ -152,6 +156,9 @@ func (b *builder) addEvent(d *decoder, entry *eventEntry) {
 	forJob := func(index int) { event.Job = index }
 	switch kind {
 	case NodeDown, NodeUp, Cordon, Uncordon, Vacate:
+		if kind == Cordon {
+			event.Window = entry.window(complain)
+		}
 		each(b.nodes, string(kind), func(index int) { event.Node = index })
 	case Occupy:
 		each(b.nodes, string(kind), func(index int) {

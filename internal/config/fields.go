@@ -182,7 +182,7 @@ var queueHelp = map[string]string{
 	"minRuntime":        "how long its jobs run before they can be evicted",
 	"grace":             "how long its jobs have from notice to being killed",
 	"urgent":            "its jobs do not wait for a lower tier's minRuntime",
-	"order":             "fifo, fair, shortest or strict",
+	"order":             "fair, turns, fifo, shortest or strict",
 	"placement":         "pack or spread",
 	"profile":           "the profile of jobs that name none",
 	"users":             "the users who may submit",

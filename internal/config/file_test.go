@@ -130,7 +130,7 @@ func TestEachMistakeGivesOneFault(t *testing.T) {
 		"queues: [{name: a, guarantee: 8}]":       "1: like {gpu: 8}",
 		"queues: [{name: a, max: {gpu:8}}]":       "1: needs a space after the colon",
 		"queues: [{name: a, max: {memroy: 1Gi}}]": `1: did you mean "memory"?`,
-		"policy: {rebalance: maybe}":              "1: not true or false",
+		"policy: {rebalance: maybe}":              "1: write gentle, true or false",
 		"policy: {maxEvicting: 1.5}":              "1: not a whole number",
 		"queues: [{name: a, budget: {gpuHours: 1, per: day, timeZone: Mars}}]": "1: not a time zone",
 		"# ok\nqueues: [{name: caf\xe9}]":                                      "2: byte 0xE9 is not UTF-8",

@@ -26,6 +26,7 @@ type Job struct {
 	Movable     bool            `json:"movable,omitempty" doc:"the job may be restarted elsewhere to clear a node"`
 	Checkpoint  *bool           `json:"checkpoint,omitempty" doc:"the job saves its work when it gets notice"`
 	Retries     int             `json:"retries,omitempty" doc:"how often to run it again after a failure"`
+	Renewals    int             `json:"renewals,omitempty" doc:"how often to queue it again when it reaches its time limit"`
 	Array       string          `json:"array,omitempty" doc:"one job for each index, such as 0-99%8 for 100 jobs, 8 at a time"`
 	After       []string        `json:"after,omitempty" doc:"jobs that must succeed first"`
 }
@@ -51,9 +52,10 @@ type Group struct {
 
 // Bounds on one request.
 const (
-	maxGroups  = 64
-	maxRetries = 10_000
-	maxListed  = 1000
+	maxGroups   = 64
+	maxRetries  = 10_000
+	maxRenewals = 10_000
+	maxListed   = 1000
 )
 
 // Spec converts the job; checkpoint is the default of that field. The caller fills in the ID,
@@ -69,7 +71,8 @@ func (j *Job) spec(checkpoint bool, complain complaint) model.JobSpec {
 	spec := model.JobSpec{
 		Name: j.Name, Queue: j.Queue, User: j.User, Priority: j.Priority, Within: j.Within,
 		TimeLimit: model.Value(j.TimeLimit, 0), Pinned: !model.Value(j.Preemptible, true), Movable: j.Movable,
-		Checkpoint: model.Value(j.Checkpoint, checkpoint), Retries: j.Retries, Packing: j.Placement, Profile: j.Profile,
+		Checkpoint: model.Value(j.Checkpoint, checkpoint), Retries: j.Retries, Renewals: j.Renewals,
+		Packing: j.Placement, Profile: j.Profile,
 	}
 	for _, name := range j.After {
 		spec.After = append(spec.After, model.Dependency{Job: model.JobID(name)})
@@ -134,6 +137,9 @@ func (j *Job) checkFields(complain complaint) {
 	}
 	if j.Retries < 0 || j.Retries > maxRetries {
 		complain("retries", "retries is %d; write 0 to %d", j.Retries, maxRetries)
+	}
+	if j.Renewals < 0 || j.Renewals > maxRenewals {
+		complain("renewals", "renewals is %d; write 0 to %d", j.Renewals, maxRenewals)
 	}
 	if j.Array != "" {
 		if _, err := ParseArray(j.Array); err != nil {

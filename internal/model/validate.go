@@ -119,6 +119,7 @@ func (v *validator) policy(p Policy) {
 	if p.Aging.Per <= 0 {
 		v.add(at.in("aging", "per"), "aging per must be above 0s; to turn aging off, set points to 0")
 	}
+	oneOf(v, at.in("rebalance"), p.Rebalance, RebalanceGentle, RebalanceAlways, RebalanceNever)
 	oneOf(v, at.in("aging", "curve"), p.Aging.Curve, Exponential, Linear)
 	oneOf(v, at.in("placement"), p.Packing, Pack, Spread)
 	for i, level := range p.Topology {

@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"slices"
+
 	"allot.dev/allot/internal/config"
 	"allot.dev/allot/internal/model"
 )
@@ -46,8 +48,18 @@ func patience(file *config.File) model.Duration {
 	for i := range file.Jobs {
 		longest = max(longest, finite(file.Jobs[i].Spec.TimeLimit))
 	}
+	if hasRivals(file) {
+		longest += 4 * finite(policy.HalfLife)
+	}
 	return model.Day + longest + finite(policy.MinRuntime) + finite(policy.Grace) + finite(policy.ReserveAfter) +
-		finite(policy.LendAfter) + finite(policy.MaxWait) + 4*finite(policy.HalfLife)
+		finite(policy.LendAfter) + finite(policy.MaxWait) + finite(policy.RebalanceAfter) + finite(policy.MaxLoss)
+}
+
+// hasRivals reports whether the jobs have more than one queue or user. Without, past use decides nothing.
+func hasRivals(file *config.File) bool {
+	return slices.ContainsFunc(file.Jobs, func(j config.Arrival) bool {
+		return j.Spec.Queue != file.Jobs[0].Spec.Queue || j.Spec.User != file.Jobs[0].Spec.User
+	}) || slices.ContainsFunc(file.Events, func(e config.Event) bool { return e.Change != nil && e.Change.Queue != nil })
 }
 
 // moveOn sets the clock to the next instant, or ends the run.

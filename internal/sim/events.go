@@ -41,7 +41,11 @@ func (w *world) apply(e *config.Event) {
 	w.progress.made(w.now)
 	switch e.Kind {
 	case config.NodeDown, config.NodeUp, config.Cordon, config.Uncordon:
-		w.changeNode(&w.nodes[e.Node], e.Kind)
+		if e.Window != nil {
+			w.announce(&w.nodes[e.Node], *e.Window)
+		} else {
+			w.changeNode(&w.nodes[e.Node], e.Kind)
+		}
 	case config.Occupy:
 		id := model.OccupantID(fmt.Sprintf("%s#%d", w.nodes[e.Node].Name, len(w.occupants[e.Node])))
 		w.occupants[e.Node] = append(w.occupants[e.Node], id)
@@ -78,6 +82,15 @@ func (w *world) changeNode(node *model.Node, kind config.EventKind) {
 	w.gpus += liveGPUs(node)
 	w.ledger.SetCapacity(w.now, w.gpus)
 	w.engine.SetNode(w.now, *node, "")
+}
+
+// announce tells the engine of a window, which it then keeps by itself.
+func (w *world) announce(node *model.Node, window model.Window) {
+	// The scenario and the engine share the old list, so it must not grow in place.
+	node.Windows = append(slices.Clip(node.Windows), window)
+	w.engine.SetNode(w.now, *node, "")
+	// A job that waits for the node to return is not stuck, however long that takes.
+	w.timers.set(window.Until, func() { w.progress.made(w.now) })
 }
 
 func liveGPUs(node *model.Node) resource.Amount {

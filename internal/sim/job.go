@@ -144,6 +144,13 @@ func (j *job) retire(w *worker, cause model.Cause) {
 	}
 }
 
+// requeue is for a job that waits again. Only now is it known that a time limit was not its end.
+func (j *job) requeue() {
+	if j.active == 0 && !j.Spec.Checkpoint {
+		j.done, j.atStake = 0, 0
+	}
+}
+
 // remove forgets the workers that are gone. One that had no notice goes for the given cause.
 func (j *job) remove(cause model.Cause, gone func(*worker) bool) {
 	j.workers = slices.DeleteFunc(j.workers, func(w *worker) bool {

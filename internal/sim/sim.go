@@ -242,8 +242,13 @@ func (w *world) record(e *model.Event) error {
 	}
 	if j := w.byID[e.ID]; j != nil && e.State != "" {
 		w.progress.changed = w.now
-		if j.state = e.State; e.State.Ended() {
+		switch j.state = e.State; {
+		case e.State.Ended():
 			w.ended++
+			w.progress.made(w.now)
+		case e.State == model.Pending:
+			j.requeue()
+		case e.Cause == model.CauseTimeLimit: // Renewals run out, so they are no sign of a restless run.
 			w.progress.made(w.now)
 		}
 	}
