@@ -60,6 +60,7 @@ $(LINT):
 # TRACES is a folder of public traces; docs/benchmarks.md says where they come from.
 bench: build control-plane
 	go run ./bench/scale
+	go run ./bench/loads
 	go test ./internal/server -run '^$$' -bench Submit -benchtime 8000x
 	go test ./internal/server -run '^$$' -bench Million -benchtime 5x
 	go test ./cmd/allot -run '^$$' -bench . -benchtime 20x

@@ -1,6 +1,7 @@
 // Traces turns public cluster traces into scenarios, replays them, and prints each figure beside its target.
 //
 //	go run ./bench/traces DIR [venus] [venus-compressed] [philly]
+//	go run ./bench/traces -variant turns DIR venus
 //	go run ./bench/traces -write OUT DIR venus && allot sim OUT/venus.yaml --baseline static
 package main
 
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"allot.dev/allot/bench/internal/measure"
@@ -20,22 +22,47 @@ type benchmark struct {
 	name string
 	read func(dir string) (*trace, error)
 	// baseline is the mean wait that other simulators give for each queue alone in strict FIFO.
-	baseline, meanWait, largeWait float64
-	replay                        time.Duration
+	baseline                       float64
+	meanWait, largeWait, turnsWait float64
+	// destroyedPercent and replayTime are 0 where there is no target.
+	destroyedPercent float64
+	replayTime       time.Duration
 	// jobByJob says that the trace has each job's wait in the baseline.
 	jobByJob bool
 }
 
 var benchmarks = []benchmark{
-	{"venus", func(dir string) (*trace, error) { return readVenus(dir, 1) }, 53_951, 150, 150, time.Second, true},
-	{"venus-compressed", func(dir string) (*trace, error) { return readVenus(dir, 0.8) }, 223_517, 18_000, 55_000, 0, false},
-	{"philly", readPhilly, 352_410, 3_300, 12_500, 5 * time.Second, false},
+	{
+		name: "venus", read: func(dir string) (*trace, error) { return readVenus(dir, 1) }, baseline: 53_951, jobByJob: true,
+		meanWait: 150, largeWait: 100, turnsWait: 80, destroyedPercent: 1, replayTime: time.Second,
+	},
+	{
+		name: "venus-compressed", read: func(dir string) (*trace, error) { return readVenus(dir, 0.8) }, baseline: 223_517,
+		meanWait: 16_500, largeWait: 50_000, turnsWait: 6_000,
+	},
+	{
+		name: "philly", read: readPhilly, baseline: 352_410,
+		meanWait: 3_000, largeWait: 9_500, turnsWait: 2_600, destroyedPercent: 2.3, replayTime: 5 * time.Second,
+	},
 }
 
 type settings struct {
-	write, policy                    string
-	queues, noBaseline, onlyBaseline bool
-	limit                            time.Duration
+	write, policy string
+	// variants is empty for all of them.
+	variants []variant
+	queues   bool
+	late     uint
+	limit    time.Duration
+}
+
+func (s *settings) addVariants(list string) error {
+	for name := range strings.SplitSeq(list, ",") {
+		if !slices.Contains(variants, variant(name)) {
+			return fmt.Errorf("%q is not one of %v", name, variants)
+		}
+		s.variants = append(s.variants, variant(name))
+	}
+	return nil
 }
 
 func main() {
@@ -43,8 +70,8 @@ func main() {
 	flag.StringVar(&s.write, "write", "", "write each scenario to NAME.yaml in this `folder`, and replay nothing")
 	flag.StringVar(&s.policy, "policy", "", "`YAML` to lay over the default policy, such as 'rebalance: true, minRuntime: 10m'")
 	flag.BoolVar(&s.queues, "queues", false, "also print each queue's figures")
-	flag.BoolVar(&s.noBaseline, "no-baseline", false, "leave out the static baseline, and the figures that need it")
-	flag.BoolVar(&s.onlyBaseline, "only-baseline", false, "replay only the static baseline")
+	flag.Func("variant", "replay only this `list` of alone, default, turns and unsaved; the comparison of queues needs alone", s.addVariants)
+	flag.UintVar(&s.late, "late", 0, "name this `number` of the jobs that started late with room in their guarantee, the latest first")
 	flag.DurationVar(&s.limit, "limit", 10*time.Minute, "give up on a replay after this long")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 	flag.Usage = func() {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"allot.dev/allot/internal/config"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/report"
 )
 
 func writeFiles(t *testing.T, files map[string]string) string {
@@ -88,9 +90,37 @@ func TestReplayJudgesEachFigure(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := strings.Join(strings.Fields(out.String()), " ")
-	for _, want := range []string{"mean wait 0 s at most 150 s met", "33 s (-99.9%) within 3% of 53951 s MISSED", "published 3 of 3 jobs", "+0 s (B)"} {
+	for _, want := range []string{"mean wait 0 s at most 150 s met", "33 s (-99.9%) within 3% of 53951 s MISSED", "published 3 of 3 jobs", "+0 s (B) no longer met",
+		"mean wait 0 s at most 80 s met", "destroyed 0.00% at most 1.00% met", "0 of 2 over 10m none over met"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %q in\n%s", want, &out)
 		}
+	}
+}
+
+func TestRoomInAGuaranteeCountsWhatRunsAndWhatWaits(t *testing.T) {
+	jobs, ledger := []job{}, &report.Ledger{}
+	for _, j := range []struct {
+		name, tenant string
+		gpus         int
+		from, until  model.Time
+	}{
+		{"first", "A", 8, 0, 50},
+		{"rounded-up", "A", 9, 10, 30},
+		{"behind-it", "A", 1, 20, 25},
+		{"neighbour", "B", 8, 20, 90},
+		{"as-it-ends", "A", 8, 30, 90},
+		{"one-too-many", "A", 1, 30, 90},
+	} {
+		jobs = append(jobs, job{name: j.name, tenant: j.tenant, gpus: j.gpus})
+		ledger.Add(&model.Event{Time: j.from, Job: j.name, State: model.Pending})
+		ledger.Add(&model.Event{Time: j.until, Job: j.name, State: model.Succeeded})
+	}
+	var got []string
+	for _, j := range (&trace{[]tenant{{"A", 2}, {"B", 1}}, jobs}).owed(ledger) {
+		got = append(got, j.Name)
+	}
+	if want := []string{"first", "neighbour", "as-it-ends"}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
