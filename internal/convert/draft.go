@@ -32,7 +32,7 @@ type policy struct {
 	MinRuntime *model.Duration `json:"minRuntime,omitempty"`
 	Grace      *model.Duration `json:"grace,omitempty"`
 	Rebalance  model.Rebalance `json:"rebalance,omitempty"`
-	HalfLife   model.Duration  `json:"halfLife,omitempty"`
+	HalfLife   *model.Duration `json:"halfLife,omitempty"`
 	Aging      *model.Aging    `json:"aging,omitempty"`
 	Topology   []string        `json:"topology,omitempty"`
 }
@@ -121,8 +121,14 @@ func (d *draft) link(queues []*queue, parents map[*queue]*queue) {
 	}
 }
 
-// finish makes the tree one that Allot accepts, and writes it.
+// finish writes the configuration of another scheduler, so that Allot behaves like it.
 func (d *draft) finish() (*Result, error) {
+	d.pinDefaults()
+	return d.finishAsItIs()
+}
+
+// finishAsItIs makes the tree one that Allot accepts, and writes it.
+func (d *draft) finishAsItIs() (*Result, error) {
 	count := 0
 	if d.top.walk(func(*queue) { count++ }); count > maxQueues {
 		d.fail(config.Position{}, "there are more than %d queues; import a part of them", maxQueues)

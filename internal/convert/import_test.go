@@ -176,7 +176,7 @@ func TestYARNWeightsNeedNoCapacity(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := withoutComments(result.Text), "policy:\n  rebalance: true\nqueues:\n  - name: a\n    weight: 3\n  - name: b\n"; got != want {
+	if got, want := withoutComments(result.Text), "policy:\n  rebalance: true\n  halfLife: 0s\nqueues:\n  - name: a\n    weight: 3\n    order: fifo\n  - name: b\n    order: fifo\n"; got != want {
 		t.Errorf("got\n%s", got)
 	}
 }

@@ -67,7 +67,8 @@ func Shadow(source config.Source, checkpoint bool) (*Result, error) {
 	r.declareQueues(jobs)
 	date := func(t model.Time) string { return t.Clock().UTC().Format(time.DateTime) }
 	r.scheduler += ", from " + date(r.from) + " to " + date(r.to) + " UTC"
-	result, err := r.finish()
+	// A recording holds no policy. It is replayed to see what Allot would do by itself.
+	result, err := r.finishAsItIs()
 	if err != nil {
 		return nil, err
 	}

@@ -102,9 +102,9 @@ func (r *slurmReader) readPolicy() {
 		return
 	}
 	if r.sharesFairly() {
-		r.policy.HalfLife, r.why["halfLife"] = 7*model.Day, "PriorityDecayHalfLife"
+		r.policy.HalfLife, r.why["halfLife"] = new(7*model.Day), "PriorityDecayHalfLife"
 		if life := s.get("PriorityDecayHalfLife"); life.exists() {
-			if r.policy.HalfLife = model.Value(life.duration(), 0); r.policy.HalfLife == 0 {
+			if r.policy.HalfLife = new(model.Value(life.duration(), 0)); *r.policy.HalfLife == 0 {
 				life.warn("is not carried over: past use either fades or is not counted")
 			}
 		}
