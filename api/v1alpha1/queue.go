@@ -105,7 +105,7 @@ type QueueSpec struct {
 	Max Amounts `json:"max,omitempty"`
 	// Lend is the most of the idle guarantee that others may borrow.
 	Lend Amounts `json:"lend,omitempty"`
-	// Weight splits what is left after guarantees. The default is 1; 0 takes only what nobody else wants.
+	// Weight splits what is left after guarantees. The default is 1; 0 is a tier below all others.
 	Weight Number `json:"weight,omitempty"`
 	// Tier ranks siblings: a higher one takes the surplus first.
 	Tier *int32 `json:"tier,omitempty"`
@@ -123,8 +123,8 @@ type QueueSpec struct {
 	Grace Duration `json:"grace,omitempty"`
 	// Urgent jobs do not wait for their victims' minRuntime.
 	Urgent *bool `json:"urgent,omitempty"`
-	// Order is how the jobs of a leaf line up.
-	// +kubebuilder:validation:Enum=fifo;fair;shortest;strict
+	// Order is how the jobs of a leaf line up. The default is fair.
+	// +kubebuilder:validation:Enum=fair;turns;fifo;shortest;strict
 	Order string `json:"order,omitempty"`
 	// Placement is how a node is chosen among those that fit.
 	// +kubebuilder:validation:Enum=pack;spread

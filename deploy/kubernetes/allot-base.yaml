@@ -317,10 +317,12 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               order:
-                description: Order is how the jobs of a leaf line up.
+                description: Order is how the jobs of a leaf line up. The default
+                  is fair.
                 enum:
-                - fifo
                 - fair
+                - turns
+                - fifo
                 - shortest
                 - strict
                 type: string
@@ -372,7 +374,7 @@ spec:
                 type: array
               weight:
                 description: Weight splits what is left after guarantees. The default
-                  is 1; 0 takes only what nobody else wants.
+                  is 1; 0 is a tier below all others.
                 maxLength: 16
                 pattern: ^[0-9]+(\.[0-9]{1,3})?$
                 x-kubernetes-int-or-string: true

@@ -76,7 +76,7 @@ func (j *Judge) fairness(s *Scene) []wire.Alert {
 		case ratio < 1-allowed && s.lacksRoom(q):
 			short = append(short, raise("'allot why' says what blocks one of its jobs"))
 		case ratio > 1+allowed:
-			over = append(over, raise("policy.rebalance or a time limit would hand its GPUs on sooner"))
+			over = append(over, raise("checkpoints, a time limit or policy.rebalance: true would hand its GPUs on sooner"))
 		default:
 			h.raised = false
 		}

@@ -31,6 +31,7 @@ A file with #SBATCH lines is read as an sbatch script; flags override it.`,
 		Example: `  allot submit --gpu 1 -- python train.py
   allot submit -q research/nlp --workers 2 --gpu 8 --checkpoint -- torchrun train.py
   allot submit --array 0-99%8 --gpu 0.5 -- sh -c 'python sweep.py $ALLOT_ARRAY_INDEX'
+  allot submit --gpu 8 --checkpoint --time-limit 4h --renewals 5 -- python train.py
   allot submit --after 42 --retries 2 -- ./evaluate.sh
   allot submit -n nlp --image pytorch/pytorch --workers 4 --gpu 8 --volume data:/data -- torchrun /data/train.py
   allot submit --dry-run job.sbatch`,
@@ -112,10 +113,11 @@ func (s *session) submit(request wire.Submission) (*wire.Receipt, error) {
 
 var evictionCauses = map[model.Cause]string{
 	model.CauseReclaim:   "when another queue takes back its guarantee",
-	model.CauseRebalance: "when another queue takes its fair share",
+	model.CauseRebalance: "when another queue or user takes a fair share or a turn",
 	model.CausePriority:  "for a job of higher priority in its queue",
 	model.CauseMove:      "to be moved to another node",
 	model.CauseBackfill:  "when the job that reserved its room can start",
+	model.CauseWindow:    "when its node is taken out of service",
 }
 
 // evictionRisk says when a job may be evicted. It is empty if the job is safe.

@@ -64,6 +64,9 @@ func explain(why *wire.Why) string {
 	f.add("Holds", places(job.Workers))
 	if limit := job.Spec.TimeLimit; job.State.Running() && limit != 0 && limit != model.Forever {
 		f.add("Time limit", fmt.Sprintf("%s, reached at %s", limit, clock(job.Started.Add(limit))))
+		if n := job.Spec.Renewals; n > 0 {
+			f.add("Renewals", fmt.Sprintf("it is queued again at its limit, at most %s in all", resource.Count(n, "time")))
+		}
 	}
 	f.add("Risk", evictionRisk(e, ""))
 	if e.LastEviction != nil {

@@ -19,7 +19,9 @@ type queueTerms struct {
 
 func (parent queueTerms) child(own model.QueueSettings) queueTerms {
 	limited := own.MaxGPUsPerUser != nil || own.MaxRunningPerUser != nil || own.MaxWaitingPerUser != nil
-	return queueTerms{own.Inherit(parent.settings), parent.countsUsers || limited || own.Order == model.OrderFair}
+	// The default order is by user too, but a queue that never asked for it keeps its users' names: its lists may rely on them.
+	ordered := own.Order != "" && own.Order.ByUser()
+	return queueTerms{own.Inherit(parent.settings), parent.countsUsers || limited || ordered}
 }
 
 // admission returns the queue that the engine would put the job in, and its objection if the job may not go there.

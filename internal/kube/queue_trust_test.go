@@ -216,6 +216,14 @@ func TestNewUserNamesBuyNoMoreGPUs(t *testing.T) {
 	}
 }
 
+func TestNewUserNamesBuyNoTurnsWhereAnOrderIsStated(t *testing.T) {
+	for order, want := range map[string]model.User{", order: fair": "ns", ", order: turns": "ns", ", order: fifo": "ns/one", "": "ns/one"} {
+		o := newOffline(t, "queues: [{name: lab"+order+"}]")
+		o.seeNode(newNode("a", 8))
+		check(t, equal(o.record(o.runs(o.seePod(newPod("p", 1, annotate("user", "one"))))).Spec.User, want))
+	}
+}
+
 func TestAGangStopsGrowingInAQueueThatClosesToIt(t *testing.T) {
 	o := newOffline(t, "")
 	open := func(namespace string, generation int64) {

@@ -172,14 +172,17 @@ func apiConfig() huma.Config {
 	c.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	// These have JSON forms of their own.
 	for from, to := range map[reflect.Type]reflect.Type{
-		reflect.TypeFor[model.Time]():     reflect.TypeFor[float64](),
-		reflect.TypeFor[model.Decimal]():  reflect.TypeFor[float64](),
-		reflect.TypeFor[model.GPUTime]():  reflect.TypeFor[float64](),
-		reflect.TypeFor[report.Seconds](): reflect.TypeFor[float64](),
-		reflect.TypeFor[resource.List]():  reflect.TypeFor[map[string]string](),
+		reflect.TypeFor[model.Time]():      reflect.TypeFor[float64](),
+		reflect.TypeFor[model.Decimal]():   reflect.TypeFor[float64](),
+		reflect.TypeFor[model.GPUTime]():   reflect.TypeFor[float64](),
+		reflect.TypeFor[model.Rebalance](): reflect.TypeFor[rebalanceForm](),
+		reflect.TypeFor[report.Seconds]():  reflect.TypeFor[float64](),
+		reflect.TypeFor[resource.List]():   reflect.TypeFor[map[string]string](),
 	} {
 		c.Components.Schemas.RegisterTypeAlias(from, to)
 	}
+	// Each key of a policy has a default, so a new one asks nothing of older callers.
+	c.Components.Schemas.Schema(reflect.TypeFor[model.Policy](), false, "").Required = nil
 	return c
 }
 

@@ -38,6 +38,7 @@ type pastJob struct {
 	// work is the time that its workers ran in the period, in runs that were not thrown away.
 	work, run model.Duration
 	stopTime  model.Duration
+	renewals  int
 	// wasRunning says that it ran when the period began, and gaveUp that it ended while it waited.
 	wasRunning, gaveUp bool
 	holds              []config.Event
@@ -88,7 +89,11 @@ func (h *History) AddEvent(e *model.Event) {
 		j.stopTime = e.Time.Sub(j.since)
 	}
 	if e.State == model.Pending || e.State.Ended() {
-		if j.spec.Checkpoint || e.Cause == model.CauseRetry || e.State.Ended() {
+		renewed := e.State == model.Pending && e.Cause == model.CauseTimeLimit
+		if renewed {
+			j.renewals++
+		}
+		if j.spec.Checkpoint || renewed || e.Cause == model.CauseRetry || e.State.Ended() {
 			j.work += j.run
 		}
 		j.run, j.gaveUp = 0, e.State.Ended() && j.state == model.Pending
@@ -123,6 +128,9 @@ func (h *History) scenario(now model.Time, nodeSets map[string][]model.NodeName)
 			s.Events = append(s.Events, config.Event{At: max(j.ended-s.Origin, arrival.At), Kind: config.CancelJob, Job: i})
 		} else if j.ended != model.Never {
 			arrival.Runtime = j.work / model.Duration(max(j.spec.Workers(), 1))
+			if !j.spec.Checkpoint { // Each run begins anew and none is long enough, so only this ends it where it did end.
+				arrival.Spec.Renewals = j.renewals
+			}
 		}
 		s.Jobs = append(s.Jobs, arrival)
 	}

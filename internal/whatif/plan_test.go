@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"allot.dev/allot/internal/config"
 	"allot.dev/allot/internal/engine"
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/sim"
@@ -56,15 +57,9 @@ func TestEffects(t *testing.T) {
 		"4m evicted x 3 reclaimy", "5m starts y 3 ")
 }
 
-// A simulation stands in for last week, so the replay must find just what happened.
-func TestReplay(t *testing.T) {
-	const queues = node + "queues: [{name: a}, {name: b}]\n"
-	file := parse(t, queues+`jobs:
-  - {name: before, queue: a, gpu: 8, runtime: 5h}
-  - {name: after, queue: b, gpu: 4, at: 2h, runtime: 1h}
-  - {name: impatient, queue: b, gpu: 8, at: 3h, runtime: 1h}
-events: [{at: 3h30m, cancel: impatient}]`)
-	history := NewHistory(model.Time(model.Hour))
+func historyOf(t *testing.T, file *config.File, from model.Time) *History {
+	t.Helper()
+	history := NewHistory(from)
 	var events []model.Event
 	result, err := sim.Run(t.Context(), file, sim.Options{OnEvent: func(e *model.Event) error { events = append(events, *e); return nil }})
 	if err != nil {
@@ -79,7 +74,20 @@ events: [{at: 3h30m, cancel: impatient}]`)
 	for i := range events {
 		history.AddEvent(&events[i])
 	}
-	change := changeAt(t, queues, node+"queues: [{name: a}, {name: b, guarantee: {gpu: 4}}]")
+	return history
+}
+
+// A simulation stands in for last week, so the replay must find just what happened.
+func TestReplay(t *testing.T) {
+	const site = node + "policy: {rebalance: false, halfLife: 0s}\n"
+	const queues = site + "queues: [{name: a}, {name: b}]\n"
+	file := parse(t, queues+`jobs:
+  - {name: before, queue: a, gpu: 8, runtime: 5h}
+  - {name: after, queue: b, gpu: 4, at: 2h, runtime: 1h}
+  - {name: impatient, queue: b, gpu: 8, at: 3h, runtime: 1h}
+events: [{at: 3h30m, cancel: impatient}]`)
+	history := historyOf(t, file, model.Time(model.Hour))
+	change := changeAt(t, queues, site+"queues: [{name: a}, {name: b, guarantee: {gpu: 4}}]")
 	change.Now = model.Time(10 * model.Hour)
 	replay, notes, err := change.Replay(t.Context(), history)
 	if err != nil || len(notes) > 0 {
@@ -92,5 +100,20 @@ events: [{at: 3h30m, cancel: impatient}]`)
 	// With its guarantee, after starts at once. impatient finds before running again, and is cancelled as it was.
 	if b.New.Wait.P50 != 0 || b.New.Wait.Max.Duration() != 30*model.Minute || a.New.Evictions != 1 || a.New.Wait.Max.Duration() != model.Hour {
 		t.Errorf("the new configuration gave %+v and %+v", a.New, b.New)
+	}
+}
+
+func TestAReplayCountsEveryRunOfARenewedJob(t *testing.T) {
+	for _, checkpoint := range []bool{true, false} {
+		file := parse(t, node+fmt.Sprintf("jobs: [{gpu: 1, runtime: 9h, timeLimit: 1h, renewals: 2, checkpoint: %v}]", checkpoint))
+		change := changeAt(t, node, node)
+		change.Now = model.Time(10 * model.Hour)
+		replay, _, err := change.Replay(t.Context(), historyOf(t, file, 0))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if q := replay.Queues[0]; q.Actual.Allocated != 3 || q.Current.Allocated != 3 {
+			t.Errorf("checkpoint %v: got %+v", checkpoint, q)
+		}
 	}
 }

@@ -69,6 +69,7 @@ function particulars(job) {
     ["Really uses", places.length > 0 && realUse(job)],
     ["Priority", String(spec.priority ?? "")],
     ["Time limit", spec.timeLimit !== "never" && spec.timeLimit],
+    ["Renewals", spec.renewals ? `at most ${spec.renewals}` : ""],
     ["On eviction", spec.pinned ? "it is never evicted" : spec.checkpoint ? "it keeps its work" : "it loses its work"],
     ["Submitted", clock.moment(job.submitted)],
     ["Runs", job.runs > 0 && `${job.runs}, with ${count(job.evictions, "eviction")}`],

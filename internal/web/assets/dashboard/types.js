@@ -29,7 +29,7 @@
  * @property {string} [message]
  * @property {number} [exitCode]
  * @property {Placement[]} [workers]
- * @property {{priority?: number | string, groups?: Group[], timeLimit?: string, pinned?: boolean, checkpoint?: boolean, array?: {id: string}}} spec
+ * @property {{priority?: number | string, groups?: Group[], timeLimit?: string, renewals?: number, pinned?: boolean, checkpoint?: boolean, array?: {id: string}}} spec
  * @property {string[]} [command]
  * @property {string} [output]
  * @property {Partial<Record<State, number>>} [members]

@@ -6,12 +6,13 @@ import { empty } from "./widgets.js";
 /** @import { AuditEvent } from "./types.js" */
 /** @import { Child } from "./view.js" */
 
-const EVICTIONS = new Map([
+const NOTICES = new Map([
   ["reclaim", "a guarantee is taken back"],
-  ["rebalance", "fair shares are restored"],
+  ["rebalance", "another has a fair share or a turn to take"],
   ["priority", "a higher priority needs the room"],
   ["move", "it moves to clear a node"],
   ["backfill", "a reservation is ready"],
+  ["window", "its node is taken out of service"],
 ]);
 
 /** @param {AuditEvent} e @returns {Child} */
@@ -28,7 +29,7 @@ function happening(e) {
     case "Borrowed":
       return ` runs${on}, borrowed${cause}`;
     case "Preempting":
-      return EVICTIONS.has(e.reason ?? "") ? [` gets notice: ${EVICTIONS.get(e.reason ?? "")}`, e.for && [" for ", el("bdi", e.for)]] : ` gets notice${cause}`;
+      return NOTICES.has(e.reason ?? "") ? [` gets notice: ${NOTICES.get(e.reason ?? "")}`, e.for && [" for ", el("bdi", e.for)]] : ` gets notice${cause}`;
     case "Reclaimed":
       return " has given up its room";
     case "Succeeded":
