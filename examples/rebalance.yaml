@@ -1,4 +1,4 @@
-# With rebalance on, a latecomer gets its fair share at once, and not only its guarantee.
+# With rebalance: true, a latecomer gets its fair share at once, and does not wait for rebalanceAfter.
 #
 #   allot sim examples/rebalance.yaml --compare examples/alternatives/no-rebalance.yaml
 policy: {rebalance: true}
