@@ -25,15 +25,26 @@ type size struct {
 	// fanOut is how many children a queue has at each of the three levels.
 	fanOut  [3]int
 	backlog int
+	hard    bool
 }
 
 var (
-	full  = size{"full", 10_000, [3]int{10, 10, 10}, 100_000}
-	tenth = size{"tenth", 1_000, [3]int{4, 5, 5}, 10_000}
+	full  = size{"full", 10_000, [3]int{10, 10, 10}, 100_000, false}
+	tenth = size{"tenth", 1_000, [3]int{4, 5, 5}, 10_000, false}
 )
 
 func (s size) gpus() int      { return s.nodes * gpusPerNode }
 func (s size) ownerGPUs() int { return s.gpus() / 20 }
+
+// maturity is the age at which the backlog is timed: old enough to reserve, and in the hard configuration to lend and rebalance too.
+func (s size) maturity() model.Duration {
+	policy := model.DefaultPolicy()
+	age := policy.ReserveAfter + policy.MinRuntime
+	if s.hard {
+		age += policy.LendAfter
+	}
+	return age
+}
 
 // Each model has its part of the nodes, in tenths.
 var models = []struct {
@@ -75,6 +86,8 @@ type generator struct {
 	random *rand.Rand
 	leaves []model.QueuePath
 	jobs   int
+	// maxima is nil but in the hard configuration.
+	maxima map[model.QueuePath]resource.Amount
 }
 
 func newGenerator(seed uint64) *generator { return &generator{random: rand.New(rand.NewPCG(seed, 0))} }
@@ -99,6 +112,9 @@ func (g *generator) config(s size) model.Config {
 	}
 	config := model.Config{Policy: model.DefaultPolicy(), Queues: level("", 0)}
 	config.Policy.Topology = []model.Level{"rack", "block"}
+	if s.hard {
+		g.hardenQueues(&config)
+	}
 	config.Queues = append(config.Queues, model.Queue{Name: string(absentOwner), QueueSettings: model.QueueSettings{
 		Guarantee: resource.List{resource.GPU: resource.Amount(s.ownerGPUs()) * resource.Whole},
 	}})
@@ -132,6 +148,9 @@ func (g *generator) job() model.JobSpec {
 	}
 	if kinds[k].workers > 1 && kinds[k].workers <= 4 && g.random.IntN(4) == 0 {
 		spec.Within = "rack"
+	}
+	if g.maxima != nil {
+		g.hardenJob(&spec)
 	}
 	return spec
 }

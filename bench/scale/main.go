@@ -1,7 +1,7 @@
 // Scale times the engine on a generated cluster of 80,000 GPUs, 1,000 queues and 100,000 waiting jobs,
 // and prints each figure beside its target.
 //
-//	go run ./bench/scale [tenth] [full] [backlog] [reclaim] [hopeless]
+//	go run ./bench/scale [tenth] [full] [backlog] [reclaim] [hopeless] [hard-tenth] [hard]
 package main
 
 import (
@@ -31,14 +31,14 @@ type bench struct {
 	means map[size]time.Duration
 }
 
-var parts = []string{"tenth", "full", "backlog", "reclaim", "hopeless"}
+var parts = []string{"tenth", "full", "backlog", "reclaim", "hopeless", "hard-tenth", "hard"}
 
 func main() {
 	gcpace.Start() // As both programs do.
 	b := bench{out: os.Stdout, means: map[size]time.Duration{}}
 	flag.Uint64Var(&b.seed, "seed", 1, "the `number` from which queues and jobs are drawn")
 	flag.IntVar(&b.events, "events", 40_000, "how many arrivals and exits to time in each run, after half as many to warm up")
-	flag.DurationVar(&b.limit, "limit", 20*time.Second, "the longest to spend on those events")
+	flag.DurationVar(&b.limit, "limit", 20*time.Second, "the longest to spend on those events; the warm-up gets half, and the timers before it twice as long")
 	small := flag.Bool("small", false, "run backlog, reclaim and hopeless at a tenth of the size")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 	flag.Parse()
@@ -47,7 +47,7 @@ func main() {
 		chosen = parts
 	}
 	if b.events < 1 || slices.ContainsFunc(chosen, func(part string) bool { return !slices.Contains(parts, part) }) {
-		fmt.Fprintln(os.Stderr, "usage: scale [flags] [tenth] [full] [backlog] [reclaim] [hopeless]")
+		fmt.Fprintln(os.Stderr, "usage: scale [flags] [tenth] [full] [backlog] [reclaim] [hopeless] [hard-tenth] [hard]")
 		flag.PrintDefaults()
 		os.Exit(2)
 	}
@@ -74,12 +74,17 @@ func (b *bench) run(chosen []string, large size) (err error) {
 			err = b.reclaims(large)
 		case "hopeless":
 			err = b.hopeless(large)
+		case "hard-tenth":
+			err = b.steady(hardTenth)
+		case "hard":
+			err = b.steady(hard)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", part, err)
 		}
 	}
 	b.ratio("ten times the nodes, queues and backlog", tenth, full)
+	b.ratio("ten times the hard configuration", hardTenth, hard)
 	return nil
 }
 
@@ -122,8 +127,11 @@ func (b *bench) steady(s size) error {
 	if err := r.topUp(); err != nil {
 		return err
 	}
-	policy := model.DefaultPolicy()
-	b.row("timers of the first half hour", fmt.Sprintf("%.2f s", r.age(policy.ReserveAfter+policy.MinRuntime).Seconds()), "", true)
+	aging := r.ageWithin(s.maturity(), 2*b.limit)
+	b.row("timers of the first "+model.Duration(r.now).String(), fmt.Sprintf("%.2f s; %d evictions", aging.Seconds(), r.evictions), "", true)
+	if model.Duration(r.now) < s.maturity() {
+		b.row("", fmt.Sprintf("cut short of %s by -limit, so the figures below are of a younger backlog", s.maturity()), "", true)
+	}
 	if _, err := r.churn(b.events/2, b.limit/2); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash"
 	"hash/fnv"
+	"math"
 	"slices"
 	"time"
 
@@ -26,6 +27,8 @@ type rig struct {
 	stopping []*run
 	waiting  int
 	gpus     resource.Amount
+	// budgetOf names the disruption budget of each job that has one.
+	budgetOf map[model.JobID]string
 
 	starts, evictions int
 	// digest stands for every action so far. Tuning must not change it.
@@ -37,7 +40,8 @@ type run struct {
 	workers []model.WorkerRef
 	gpus    resource.Amount
 	// place is its index in running, or -1 once it has had notice.
-	place int
+	place   int
+	evicted bool
 }
 
 func newRig(s size, seed uint64, tune func(*model.Policy, *engine.Options)) (*rig, error) {
@@ -47,14 +51,21 @@ func newRig(s size, seed uint64, tune func(*model.Policy, *engine.Options)) (*ri
 	if tune != nil {
 		tune(&config.Policy, &options)
 	}
+	facts := model.Facts{Config: config, Nodes: s.cluster()}
+	if s.hard {
+		facts.Disruption, r.budgetOf = r.budgets(), map[model.JobID]string{}
+	}
 	var err error
-	r.engine, err = engine.New(0, model.Facts{Config: config, Nodes: s.cluster()}, options)
+	r.engine, err = engine.New(0, facts, options)
 	return r, err
 }
 
 func (r *rig) submit(spec model.JobSpec) error {
 	if reason := r.engine.Submit(r.now, spec); reason != nil {
 		return fmt.Errorf("job %s was rejected: %w", spec.ID, reason)
+	}
+	if budgets := spec.Groups[0].Disruption; budgets != nil {
+		r.budgetOf[spec.ID] = budgets[0]
 	}
 	r.waiting++
 	return nil
@@ -94,7 +105,7 @@ func (r *rig) note(a *model.Action) {
 	case job != nil && job.place >= 0:
 		r.unlist(job)
 		if r.stopping = append(r.stopping, job); a.Cause.Evicts() {
-			r.evictions, r.waiting = r.evictions+1, r.waiting+1
+			job.evicted, r.evictions, r.waiting = true, r.evictions+1, r.waiting+1
 		}
 	}
 }
@@ -117,6 +128,9 @@ func (r *rig) leave(job *run) {
 	r.gpus -= job.gpus
 	for _, w := range job.workers {
 		r.engine.Report(r.now, model.Report{Worker: w, Outcome: model.Exited})
+	}
+	if budget, ok := r.budgetOf[job.id]; ok && job.evicted { // As Kubernetes does once the pods are replaced.
+		r.engine.SetDisruption(r.now, budget, disruptionsAllowed)
 	}
 }
 
@@ -216,10 +230,13 @@ func (r *rig) pass(d model.Duration) (spent time.Duration) {
 }
 
 // age lets a long time go by, in which victims exit within seconds and no other job does.
-func (r *rig) age(d model.Duration) time.Duration {
+func (r *rig) age(d model.Duration) { r.ageWithin(d, math.MaxInt64) }
+
+// ageWithin is age, cut short when the limit is up. It returns how long it took.
+func (r *rig) ageWithin(d model.Duration, limit time.Duration) time.Duration {
 	const step = 10 * model.Second
 	began := time.Now()
-	for range d / step {
+	for until := r.now.Add(d); r.now < until && time.Since(began) < limit; {
 		r.pass(step)
 		r.drain()
 	}

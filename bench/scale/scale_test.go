@@ -12,7 +12,7 @@ import (
 )
 
 // small is the least cluster on which the largest gang fits each model.
-var small = size{"small", 640, [3]int{2, 3, 4}, 100}
+var small = size{"small", 640, [3]int{2, 3, 4}, 100, false}
 
 func TestTheFullClusterIsAsDescribed(t *testing.T) {
 	g := newGenerator(1)
@@ -29,8 +29,40 @@ func TestTheFullClusterIsAsDescribed(t *testing.T) {
 	}
 }
 
+func TestTheHardConfigurationIsAsDescribed(t *testing.T) {
+	g := newGenerator(1)
+	tree, tiers := g.config(hard), 0
+	model.WalkQueues(tree.Queues, func(_ model.QueuePath, q *model.Queue) { tiers += model.Value(q.Tier, 0) })
+	if faults := tree.Validate(); faults != nil || tiers < 150 || len(g.maxima) < 400 || tree.Policy.HalfLife == 0 {
+		t.Errorf("got %d raised queues, %d maxima and %v", tiers, len(g.maxima), faults)
+	}
+	const jobs = 10_000
+	var unsaved, movable, budgeted int
+	users := map[model.User]bool{}
+	for range jobs {
+		spec := g.job()
+		users[spec.User], budgeted = true, budgeted+len(spec.Groups[0].Disruption)
+		if !spec.Checkpoint {
+			unsaved++
+		}
+		if spec.Movable {
+			movable++
+		}
+	}
+	near := func(count, oneIn int) bool { return max(count-jobs/oneIn, jobs/oneIn-count) < jobs/50 }
+	if !near(unsaved, 2) || !near(movable, 3) || !near(budgeted, 10) || len(users) < jobs*8/10 {
+		t.Errorf("%d unsaved, %d movable and %d under a budget, of %d users", unsaved, movable, budgeted, len(users))
+	}
+}
+
 func TestTheRigKeepsTheEnginesBooks(t *testing.T) {
-	r, err := newRig(small, 1, nil)
+	for _, s := range []size{small, small.hardened("hard")} {
+		t.Run(s.name, func(t *testing.T) { checkBooks(t, s) })
+	}
+}
+
+func checkBooks(t *testing.T, s size) {
+	r, err := newRig(s, 1, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,12 +15,14 @@ import (
 	"time"
 
 	"allot.dev/allot/bench/internal/measure"
+	"allot.dev/allot/internal/model"
 )
 
 // benchmark is one trace and its targets. Waits are in seconds.
 type benchmark struct {
 	name string
-	read func(dir string) (*trace, error)
+	// read cuts the times of submission to a multiple of grain.
+	read func(dir string, grain model.Duration) (*trace, error)
 	// baseline is the mean wait that other simulators give for each queue alone in strict FIFO.
 	baseline                       float64
 	meanWait, largeWait, turnsWait float64
@@ -33,26 +35,30 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{
-		name: "venus", read: func(dir string) (*trace, error) { return readVenus(dir, 1) }, baseline: 53_951, jobByJob: true,
+		name: "venus", read: venusAt(1), baseline: 53_951, jobByJob: true,
 		meanWait: 150, largeWait: 100, turnsWait: 80, destroyedPercent: 1, replayTime: time.Second,
 	},
 	{
-		name: "venus-compressed", read: func(dir string) (*trace, error) { return readVenus(dir, 0.8) }, baseline: 223_517,
+		name: "venus-compressed", read: venusAt(0.8), baseline: 223_517,
 		meanWait: 16_500, largeWait: 50_000, turnsWait: 6_000,
 	},
 	{
-		name: "philly", read: readPhilly, baseline: 352_410,
+		name: "philly", read: func(dir string, _ model.Duration) (*trace, error) { return readPhilly(dir) }, baseline: 352_410,
 		meanWait: 3_000, largeWait: 9_500, turnsWait: 2_600, destroyedPercent: 2.3, replayTime: 5 * time.Second,
 	},
+}
+
+func venusAt(pace float64) func(string, model.Duration) (*trace, error) {
+	return func(dir string, grain model.Duration) (*trace, error) { return readVenus(dir, pace, grain) }
 }
 
 type settings struct {
 	write, policy string
 	// variants is empty for all of them.
-	variants []variant
-	queues   bool
-	late     uint
-	limit    time.Duration
+	variants          []variant
+	queues, fractions bool
+	late              uint
+	limit             time.Duration
 }
 
 func (s *settings) addVariants(list string) error {
@@ -70,6 +76,7 @@ func main() {
 	flag.StringVar(&s.write, "write", "", "write each scenario to NAME.yaml in this `folder`, and replay nothing")
 	flag.StringVar(&s.policy, "policy", "", "`YAML` to lay over the default policy, such as 'rebalance: true, minRuntime: 10m'")
 	flag.BoolVar(&s.queues, "queues", false, "also print each queue's figures")
+	flag.BoolVar(&s.fractions, "fractions", false, "keep the fractions of a second in the compressed trace's times")
 	flag.Func("variant", "replay only this `list` of alone, default, turns and unsaved; the comparison of queues needs alone", s.addVariants)
 	flag.UintVar(&s.late, "late", 0, "name this `number` of the jobs that started late with room in their guarantee, the latest first")
 	flag.DurationVar(&s.limit, "limit", 10*time.Minute, "give up on a replay after this long")
@@ -101,7 +108,12 @@ func main() {
 }
 
 func (b benchmark) run(dir string, s settings) error {
-	t, err := b.read(dir)
+	// The fractions that compression leaves move mean waits by a tenth. The targets were set without them.
+	grain := model.Second
+	if s.fractions {
+		grain = model.Millisecond
+	}
+	t, err := b.read(dir, grain)
 	if err != nil {
 		return err
 	}

@@ -16,8 +16,8 @@ func seconds(r *table.Row, column string) model.Duration {
 	return model.Duration(math.Round(r.Number(column) * float64(model.Second)))
 }
 
-// readVenus reads SenseTime's Venus cluster, with the times of submission multiplied by pace.
-func readVenus(dir string, pace float64) (*trace, error) {
+// readVenus reads SenseTime's Venus cluster, with the times of submission multiplied by pace and cut to a multiple of grain.
+func readVenus(dir string, pace float64, grain model.Duration) (*trace, error) {
 	dir = filepath.Join(dir, "helios-venus")
 	t := &trace{}
 	err := table.Read(filepath.Join(dir, "vc_config.csv"), func(r *table.Row) {
@@ -30,7 +30,8 @@ func readVenus(dir string, pace float64) (*trace, error) {
 		err := table.Read(filepath.Join(dir, "fifo_consolidate_"+tenant.name+"_log.csv.gz"), func(r *table.Row) {
 			t.jobs = append(t.jobs, job{
 				name: r.Text("job_id"), tenant: tenant.name, user: r.Text("user"), gpus: int(r.Number("gpu_num")),
-				at: model.Duration(math.Round(float64(seconds(r, "submit_time")) * pace)), runtime: seconds(r, "duration"), published: seconds(r, "queue"),
+				at:      model.Duration(math.Round(float64(seconds(r, "submit_time"))*pace)) / grain * grain,
+				runtime: seconds(r, "duration"), published: seconds(r, "queue"),
 			})
 		})
 		if err != nil {

@@ -46,7 +46,7 @@ func smallVenus(t *testing.T) string {
 }
 
 func TestVenusBecomesAScenario(t *testing.T) {
-	venus, err := readVenus(smallVenus(t), 0.8)
+	venus, err := readVenus(smallVenus(t), 0.8, model.Second)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -81,7 +81,7 @@ func TestPhillyTenantsOwnTheirDemandOrTheirLargestJob(t *testing.T) {
 }
 
 func TestReplayJudgesEachFigure(t *testing.T) {
-	venus, err := readVenus(smallVenus(t), 1)
+	venus, err := readVenus(smallVenus(t), 1, model.Second)
 	if err != nil {
 		t.Fatal(err)
 	}
