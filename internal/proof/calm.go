@@ -1,8 +1,6 @@
 package proof
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
 	"allot.dev/allot/internal/model"
@@ -52,42 +50,6 @@ func (w *world) heal() {
 	}
 	w.backend.thaw(w.now)
 	w.decide()
-}
-
-// outlastStream keeps the stream's jobs coming until each job that waited before it has started.
-func (w *world) outlastStream() {
-	if len(w.script.Stream) == 0 || w.Breach != nil {
-		return
-	}
-	began, waiting := w.now, w.live()
-	current := make([]model.JobID, len(w.script.Stream))
-	ended := func(id model.JobID) bool { return id == "" || (w.states[id].Ended() && w.states[id] != model.Rejected) }
-	served := func() bool {
-		waiting = slices.DeleteFunc(waiting, func(id model.JobID) bool {
-			// A job that waits for another is not waiting for room; the drain sees to it.
-			record, _ := w.scheduler.Job(id)
-			return record.State != model.Pending || w.starts[id] >= began || len(record.Spec.After) > 0 ||
-				!w.checker.CouldStart(id) || w.checker.Favoured(w.script.Stream[0].Submit.Queue, id)
-		})
-		return len(waiting) == 0
-	}
-	for w.Breach == nil && !served() {
-		if w.now >= began.Add(streamFor) {
-			w.Breach = w.checker.Starved(waiting, w.scheduler)
-			return
-		}
-		for i, step := range w.script.Stream {
-			if ended(current[i]) {
-				spec := *step.Submit
-				spec.ID = model.JobID(fmt.Sprint("s", len(w.ids)))
-				spec.Name, step.Submit, current[i] = string(spec.ID), &spec, spec.ID
-				step.Conduct.Work = cmp.Or(step.Conduct.Work, lastWork)
-				w.take(step)
-			}
-		}
-		w.decide()
-		w.runUntil(began.Add(streamFor), func() bool { return slices.ContainsFunc(current, ended) || served() })
-	}
 }
 
 // drain runs until every job has ended that ever could.

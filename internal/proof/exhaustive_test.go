@@ -34,7 +34,7 @@ func guaranteed(name string, gpus int, children ...model.Queue) model.Queue {
 }
 
 // smallTrees yields two leaves, and a department of two beside a third, with every split of the GPUs
-// into guarantees; each plain, with rebalancing at equal and unequal weights, and with a higher tier.
+// into guarantees; each with gentle rebalancing, with full rebalancing at equal and unequal weights, and with a higher tier.
 func smallTrees(yield func(model.Config, []model.QueuePath) bool) {
 	variants := func(leaves []model.QueuePath, queues ...model.Queue) bool {
 		for variant := range 4 {
@@ -81,7 +81,7 @@ func smallJobs(leaves []model.QueuePath, perNode int) []model.JobSpec {
 				group = model.Group{Count: size, Shape: gpus(1)}
 			}
 			for _, priority := range []model.Priority{model.Normal, model.High} {
-				kinds = append(kinds, model.JobSpec{Queue: leaf, Priority: &priority, Groups: []model.Group{group}})
+				kinds = append(kinds, model.JobSpec{Queue: leaf, Priority: &priority, Checkpoint: size%2 == 1, Groups: []model.Group{group}})
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package proof
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -50,18 +49,25 @@ const (
 	withCommands
 	withDisruption
 	withStream
+	withGPUMemory
+	withMIG
+	withWindows
+	withRenewals
+	withUsers
+	withUnsavedWork
 	features
 )
 
 // dice draws one script.
 type dice struct {
-	t      *rapid.T
-	has    [features]bool
-	gpus   int
-	nodes  []model.Node
-	leaves []model.QueuePath
-	busy   model.QueuePath
-	jobs   []model.JobID
+	t       *rapid.T
+	has     [features]bool
+	crowded bool
+	gpus    int
+	nodes   []model.Node
+	leaves  []model.QueuePath
+	busy    model.QueuePath
+	jobs    []model.JobID
 }
 
 var scripts = rapid.Custom(func(t *rapid.T) Script { return (&dice{t: t}).script() })
@@ -89,17 +95,28 @@ func pick[T any](d *dice, values ...T) T { return values[d.roll(len(values))] }
 func whole(n int) resource.Amount { return resource.Amount(n) * resource.Whole }
 
 func (d *dice) script() Script {
+	if d.oneIn(128) {
+		return d.race()
+	}
 	rarity := pick(d, 2, 4, 4, 8)
 	for f := range d.has {
 		d.has[f] = d.oneIn(rarity)
 	}
+	d.crowded = d.oneIn(128)
+	d.has[withStream] = d.has[withStream] && !d.crowded
 	for i := range pick(d, 1, 1, 2, 2, 2, 3, 3, 4) {
 		d.nodes = append(d.nodes, d.node(i))
 	}
 	s := Script{Config: d.config(), Nodes: d.nodes, Patient: d.oneIn(8), RestartEvery: 3 + d.roll(32)}
+	if d.crowded {
+		d.crowd(&s)
+	}
 	var at model.Duration
 	for range 4 + d.roll(8) + d.gpus*3/4 {
 		at += pick(d, 0, model.Second, model.Second, 30*model.Second, model.Minute, 4*model.Minute, 10*model.Minute, pick(d, 0, 45*model.Minute))
+		if d.sometimes(withUnsavedWork, 8) {
+			at += 2 * model.Hour
+		}
 		step := d.event(at)
 		if step.Input == (checker.Input{}) && !d.oneIn(16) {
 			step.Submit, step.Conduct = d.job(), d.conduct()
@@ -125,7 +142,7 @@ func nodeOf(name string, cards int, gpuModel string) model.Node {
 
 func (d *dice) node(i int) model.Node {
 	gpuModel := checker.ModelA
-	if d.sometimes(withModels, 2) {
+	if d.sometimes(withModels, 2) || (d.has[withMIG] && (i == 0 || !d.has[withModels])) {
 		gpuModel = checker.ModelB
 	}
 	node := nodeOf(fmt.Sprint("n", i), pick(d, 4, 4, 2, 2, 4, 3, 4, pick(d, 1, 8)), gpuModel)
@@ -133,8 +150,25 @@ func (d *dice) node(i int) model.Node {
 	if d.has[withCPU] {
 		node.Capacity = resource.List{resource.CPU: whole(pick(d, 4, 8)), resource.Memory: pick[resource.Amount](d, 8, 16) << 30}
 	}
+	d.cut(node.Cards)
 	d.gpus += len(node.Cards)
 	return node
+}
+
+// cut gives cards their memory, and some of them MIG.
+func (d *dice) cut(cards []model.Card) {
+	for i := range cards {
+		if d.has[withGPUMemory] || d.has[withMIG] {
+			cards[i].Memory = checker.CardMemory
+		}
+		if cards[i].Model != checker.ModelB || !d.has[withMIG] || (i > 0 && d.oneIn(2)) {
+			continue
+		}
+		if cards[i].MIG = model.MIGDynamic; d.oneIn(4) {
+			cards[i].MIG = model.MIGFixed
+			cards[i].Slices = []model.Slice{{Profile: "2g.20gb"}, {Profile: "1g.10gb", Start: 2}, {Profile: "1g.10gb", Start: 3}, {Profile: "3g.40gb", Start: 4}}
+		}
+	}
 }
 
 func (d *dice) config() model.Config {
@@ -145,14 +179,16 @@ func (d *dice) config() model.Config {
 	p.LendAfter = pick(d, 0, 10*model.Minute, 2*model.Hour)
 	p.MaxWait = pick(d, 20*model.Minute, 3*model.Hour)
 	p.Aging = model.Aging{Points: pick(d, 100, 100, 100, 0), Per: pick(d, model.Hour, 10*model.Minute), Curve: pick(d, model.Exponential, model.Linear)}
+	p.RebalanceAfter = pick(d, 2*model.Minute, 10*model.Minute, model.Hour)
+	p.MaxLoss = pick(d, 30*model.Minute, 30*model.Minute, 5*model.Minute, pick(d, 0, 2*model.Hour))
 	if d.has[withRebalance] {
-		p.Rebalance = model.RebalanceAlways
+		p.Rebalance = pick(d, model.RebalanceAlways, model.RebalanceNever)
 	}
 	if d.has[withWaves] {
 		p.MaxEvicting = 1 + d.roll(2)
 	}
 	if d.has[withHalfLife] {
-		p.HalfLife = pick(d, 10*model.Minute, 2*model.Hour)
+		p.HalfLife = pick(d, 0, 10*model.Minute, 2*model.Hour)
 	}
 	if d.has[withPool] {
 		p.Pools = resource.List{checker.Licence: resource.Amount(2 + d.roll(3))}
@@ -233,7 +269,7 @@ func (d *dice) settings(guarantee int) (s model.QueueSettings) {
 		s.Tier, s.Urgent = new(1+d.roll(2)), new(d.oneIn(4) && !d.has[withStream])
 	}
 	if d.sometimes(withOrders, 2) {
-		s.Order = pick(d, model.OrderFIFO, model.OrderFair, model.OrderShortest, model.OrderStrict)
+		s.Order = pick(d, model.OrderFIFO, model.OrderFair, model.OrderTurns, model.OrderTurns, model.OrderShortest, model.OrderStrict)
 	}
 	if d.sometimes(withUserLimits, 4) {
 		s.MaxRunningPerUser = new(1 + d.roll(2))
@@ -251,153 +287,4 @@ func (d *dice) settings(guarantee int) (s model.QueueSettings) {
 		s.Preemptible = new(false)
 	}
 	return s
-}
-
-func (d *dice) job() *model.JobSpec {
-	id := model.JobID(fmt.Sprint("j", len(d.jobs)))
-	spec := &model.JobSpec{
-		ID: id, Name: string(id), Queue: d.busyLeaf(), Groups: []model.Group{d.group()},
-		Pinned: d.sometimes(withPinned, 4), Movable: d.sometimes(withMovable, 2), Meek: d.sometimes(withPriorities, 16), Checkpoint: d.oneIn(2),
-	}
-	if d.sometimes(withUnlike, 2) {
-		spec.Groups = append(spec.Groups, d.group())
-		spec.Groups[1].Optional = spec.Groups[1].Min == 0 && d.sometimes(withElastic, 4)
-	}
-	if d.has[withUserLimits] || d.has[withOrders] {
-		spec.User = pick[model.User](d, "u", "v")
-	}
-	if d.sometimes(withPriorities, 2) {
-		spec.Priority = new(pick(d, model.Low, model.High, model.Critical))
-	}
-	if d.sometimes(withTimeLimits, 2) {
-		spec.TimeLimit = pick(d, 3*model.Minute, 20*model.Minute, model.Hour, 3*model.Hour)
-	}
-	if d.sometimes(withWithin, 2) {
-		spec.Within = pick(d, model.WithinNode, "rack")
-	}
-	if d.sometimes(withArrays, 2) {
-		spec.Array = &model.ArraySlot{ID: "array", Index: len(d.jobs), Limit: 2}
-	}
-	if len(d.jobs) > 0 && d.sometimes(withDependencies, 4) {
-		spec.After = []model.Dependency{{Job: pick(d, d.jobs...)}}
-	}
-	if d.sometimes(withFailedActions, 2) {
-		spec.Retries = 1
-	}
-	d.jobs = append(d.jobs, id)
-	return spec
-}
-
-// busyLeaf favours one leaf for a while, so that it borrows what the next will want back.
-func (d *dice) busyLeaf() model.QueuePath {
-	if !slices.Contains(d.leaves, d.busy) || d.oneIn(3) {
-		d.busy = pick(d, d.leaves...)
-	}
-	return d.busy
-}
-
-func (d *dice) group() model.Group {
-	g := model.Group{Count: 1, Shape: gpus(min(pick(d, 1, 1, 1, 2, 2, 2, 3, 4), len(d.nodes[0].Cards)))}
-	if d.sometimes(withGangs, 2) {
-		g.Count, g.Shape = 2+d.roll(2), gpus(pick(d, 1, 1, 2, 4))
-	}
-	if d.sometimes(withElastic, 2) {
-		g.Count, g.Min, g.Shape = 3, 1+d.roll(2), gpus(pick(d, 1, 1, 2))
-	}
-	asks := g.Shape.Resources
-	if d.sometimes(withFractions, 2) {
-		asks[resource.GPU] = pick[resource.Amount](d, 250, 500, 500, 750)
-	}
-	if d.sometimes(withCPU, 2) {
-		asks[resource.CPU], asks[resource.Memory] = whole(1+d.roll(4)), pick[resource.Amount](d, 1, 4, 8)<<30
-		if d.oneIn(4) {
-			delete(asks, resource.GPU)
-		}
-	}
-	if d.sometimes(withPool, 2) {
-		asks[checker.Licence] = 1
-	}
-	if asks[resource.GPU] > 0 && d.sometimes(withModels, 2) {
-		g.Shape.Models = pick(d, []string{checker.ModelA}, []string{checker.ModelB}, []string{checker.ModelA, checker.ModelB})
-	}
-	if d.sometimes(withWithin, 4) {
-		g.Shape.Selector = map[string]string{"rack": pick(d, "r0", "r1")}
-	}
-	if d.sometimes(withDisruption, 2) {
-		g.Disruption = []string{"pdb"}
-	}
-	return g
-}
-
-func (d *dice) conduct() Conduct {
-	c := Conduct{
-		Work:     pick(d, 0, 0, 0, 2*model.Minute, 10*model.Minute, 50*model.Minute),
-		StopTime: pick(d, 0, 5*model.Second, model.Hour),
-		Stagger:  pick(d, 0, 0, 0, 30*model.Second),
-		Deaf:     d.sometimes(withFailedActions, 8),
-	}
-	for d.sometimes(withFailedActions, 3) {
-		c.Starts = append(c.Starts, pick(d, model.Started, model.StartRefused, model.ActionLost, model.Exited, model.WorkerLost))
-	}
-	for d.sometimes(withFailedActions, 3) {
-		c.Stops = append(c.Stops, pick(d, model.Exited, model.StopRefused, model.ActionLost))
-	}
-	return c
-}
-
-// event draws something other than a submission, or nothing.
-func (d *dice) event(at model.Duration) (step Step) {
-	switch {
-	case d.sometimes(withNodeLoss, 6):
-		node := pick(d, d.nodes...)
-		switch node.Cards = slices.Clone(node.Cards); d.roll(5) {
-		case 0, 1:
-			node.Down = true
-		case 2:
-			node.Cordoned = true
-		case 3:
-			node.Cards[d.roll(len(node.Cards))].Out = model.CardDrained
-		}
-		step.Node = &node
-	case d.sometimes(withOccupants, 6):
-		node := pick(d, d.nodes...)
-		step.Occupy = &model.Occupant{ID: pick[model.OccupantID](d, "x", "y"), Placement: model.Placement{
-			Node: node.Name, GPUs: []int{d.roll(len(node.Cards))}, Resources: resource.List{resource.GPU: resource.Whole, resource.CPU: whole(d.roll(3))},
-		}}
-	case d.sometimes(withOccupants, 16):
-		step.Vacate = pick[model.OccupantID](d, "x", "y")
-	case d.sometimes(withReloads, 12):
-		step.Configure = new(d.config())
-	case d.sometimes(withReloads, 8):
-		step.Override = d.override(at)
-	case d.sometimes(withDisruption, 6):
-		step.Disruption = &checker.DisruptionAllowed{Name: "pdb", Allowed: d.roll(4) - 1}
-	case len(d.jobs) > 0 && d.sometimes(withCommands, 4):
-		step.Input = d.command(pick(d, d.jobs...))
-	}
-	return step
-}
-
-func (d *dice) override(at model.Duration) *model.Override {
-	o := &model.Override{Queue: pick(d, d.leaves...)}
-	if d.oneIn(4) {
-		o.Queue = cmp.Or(o.Queue.Parent(), o.Queue)
-	}
-	amount := resource.List{resource.GPU: whole(d.roll(5))}
-	o.Set = pick(d, model.QueueSettings{Paused: new(true)}, model.QueueSettings{Weight: new(3 * model.One)},
-		model.QueueSettings{Tier: new(1)}, model.QueueSettings{Guarantee: amount}, model.QueueSettings{Max: amount})
-	if d.oneIn(2) {
-		o.Until = model.Time(at + pick(d, 2*model.Minute, model.Hour))
-	}
-	return o
-}
-
-func (d *dice) command(id model.JobID) checker.Input {
-	change := func(c model.JobChange) checker.Input {
-		return checker.Input{Change: &checker.Change{Job: id, JobChange: c}}
-	}
-	return pick(d, checker.Input{Cancel: id}, checker.Input{Suspend: id}, checker.Input{Resume: id},
-		change(model.JobChange{Priority: new(pick(d, model.Low, model.High))}),
-		change(model.JobChange{Queue: new(pick(d, d.leaves...))}),
-		change(model.JobChange{TimeLimit: new(pick(d, 10*model.Minute, 2*model.Hour))}))
 }

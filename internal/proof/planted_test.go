@@ -10,9 +10,10 @@ import (
 	"allot.dev/allot/internal/proof/checker"
 )
 
-// saboteur is an engine with a fault: it mishears a job, or has its answers tampered with.
+// saboteur is an engine with a fault: it mishears a job or its configuration, or has its answers tampered with.
 type saboteur struct {
 	Scheduler
+	config func(*model.Config)
 	submit func(*model.JobSpec)
 	plan   func(now model.Time, s Scheduler, plan *model.Plan)
 	reason func(*model.Reason) *model.Reason
@@ -26,6 +27,12 @@ func (s saboteur) Submit(now model.Time, spec model.JobSpec) *model.Reason {
 }
 
 func (s saboteur) Decide(now model.Time) model.Plan {
+	if now == 0 && s.config != nil {
+		config := s.Facts().Config
+		config.Queues = slices.Clone(config.Queues)
+		s.config(&config)
+		_ = s.Configure(now, config, "")
+	}
 	plan := s.Scheduler.Decide(now)
 	if s.plan != nil {
 		s.plan(now, s.Scheduler, &plan)
@@ -94,6 +101,11 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 	if result, err := Prove(reclaimScript(), Options{}); err != nil || result.Breach != nil || result.Evictions[model.CauseReclaim] == 0 {
 		t.Fatalf("without a fault the script must reclaim and hold: %v, %v", err, result.Breach)
 	}
+	for _, script := range []Script{raceScript(), shareScript(true), shareScript(false), moveScript()} {
+		if result, err := Prove(script, Options{}); err != nil || result.Breach != nil {
+			t.Errorf("without a fault a script must hold: %v\n%s", err, story(script))
+		}
+	}
 	engines := 0
 	loop, raise := seesaw()
 	for _, test := range []struct {
@@ -137,6 +149,14 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 				plan.Events[i].Message = strings.Repeat("!", engines)
 			}
 		}), checker.ItRepeats, string(secondRun)},
+		{"weights are thought equal", raceScript(), equalWeights(), checker.WeightsHold, "unfair"},
+		{"a share is taken by the wrong weights", shareScript(true), equalWeights(), checker.GuaranteesAreReal, "taker of rebalance"},
+		{"a covered job is thought pinned", moveScript(), saboteur{submit: func(spec *model.JobSpec) {
+			spec.Pinned = spec.Queue == "b"
+		}}, checker.GuaranteesArePrivate, "nobody moves"},
+		{"unsaved work is thought saved", shareScript(false), saboteur{submit: func(spec *model.JobSpec) {
+			spec.Checkpoint = true
+		}}, checker.UnsavedWorkIsSafe, "work lost to rebalance"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			result, err := Prove(test.script, Options{Wrap: func(s Scheduler) Scheduler {
@@ -161,6 +181,7 @@ func streamScript() Script {
 		Stream: []Step{submit(0, "", "small", 1, 1), submit(0, "", "small", 1, 1)},
 	}
 	script.Stream[0].Conduct.Work, script.Stream[1].Conduct.Work = 4*model.Hour, 7*model.Hour+model.Second
+	script.Config.Policy.HalfLife = 0
 	script.Config.Policy.ReserveAfter, script.Config.Policy.MaxWait = model.Forever, model.Forever
 	return script
 }
@@ -183,4 +204,61 @@ func TestCheckerImportsOnlyPlainData(t *testing.T) {
 			t.Errorf("the checker imports %s, and must share no logic with the engine", name)
 		}
 	}
+}
+
+func equalWeights() saboteur {
+	return saboteur{config: func(config *model.Config) {
+		for i := range config.Queues {
+			config.Queues[i].Weight = nil
+		}
+	}}
+}
+
+func weighted(name string, weight model.Weight) model.Queue {
+	return model.Queue{Name: name, QueueSettings: model.QueueSettings{Weight: new(weight * model.One)}}
+}
+
+// raceScript has weights of 3 and 1, and jobs that each need the whole node.
+func raceScript() Script {
+	script := Script{
+		Config: model.Config{Policy: model.DefaultPolicy(), Queues: []model.Queue{weighted("a", 3), weighted("b", 1)}},
+		Nodes:  smallClusters(4)[0], RestartEvery: 50, Rivals: []Step{submit(0, "", "a", 1, 4), submit(0, "", "b", 1, 4)},
+	}
+	script.Rivals[0].Conduct.Work, script.Rivals[1].Conduct.Work = 2*model.Hour, 2*model.Hour
+	return script
+}
+
+// shareScript has a heavy queue fill the node, of which a light one is due a quarter and wants half.
+// The idle guarantee makes every job a borrower, whether it checkpoints or not.
+func shareScript(checkpoint bool) Script {
+	script := Script{
+		Config: model.Config{Policy: model.DefaultPolicy(), Queues: []model.Queue{weighted("a", 3), weighted("b", 1), guaranteed("idle", 1)}},
+		Nodes:  smallClusters(4)[0], RestartEvery: 1,
+		Steps: []Step{submit(0, "a1", "a", 1, 2), submit(0, "a2", "a", 1, 2), submit(2*model.Hour, "b1", "b", 1, 2)},
+	}
+	if !checkpoint {
+		script.Config.Queues[0].Weight = nil
+	}
+	for _, step := range script.Steps {
+		step.Submit.Checkpoint = checkpoint
+	}
+	return script
+}
+
+// moveScript has b's covered gang spread over both nodes while occupants fill the rest. Then a wants a whole node.
+func moveScript() Script {
+	script := Script{
+		Config: model.Config{Policy: model.DefaultPolicy(), Queues: []model.Queue{guaranteed("a", 2), guaranteed("b", 2)}},
+		Nodes:  smallClusters(4)[1], RestartEvery: 1,
+	}
+	for _, node := range script.Nodes {
+		script.Steps = append(script.Steps, Step{Input: checker.Input{Occupy: &model.Occupant{
+			ID: model.OccupantID(node.Name), Placement: model.Placement{Node: node.Name, GPUs: []int{0}, Resources: gpus(1).Resources},
+		}}})
+	}
+	gang := submit(0, "gang", "b", 2, 1)
+	gang.Submit.Checkpoint = true
+	script.Steps = append(script.Steps, gang,
+		Step{At: model.Minute, Input: checker.Input{Vacate: "n0"}}, Step{At: model.Minute, Input: checker.Input{Vacate: "n1"}}, submit(model.Hour, "node", "a", 1, 2))
+	return script
 }

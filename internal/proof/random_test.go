@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -19,6 +20,7 @@ var (
 	worlds    = flag.Int("worlds", 200, "how many random worlds to prove")
 	firstSeed = flag.Int("seed", 0, "the seed of the first random world")
 	keep      = flag.String("keep", "", "a folder in which to save each failing world, shrunk; move one to testdata to keep it as a test")
+	oneWorld  = flag.String("world", "", "a saved world, which TestOneWorld plays and tells in full")
 )
 
 // breachOf proves a script. An invalid one has no breach, and a panic is one.
@@ -33,13 +35,15 @@ func breachOf(script Script, options Options) (result Result) {
 }
 
 // story tells what happened up to the breach.
-func story(script Script) string {
+func story(script Script) string { return tale(script, 40, 15) }
+
+// tale tells only so many lines from the start, and from the end.
+func tale(script Script, head, tail int) string {
 	result := breachOf(script, Options{Narrate: true})
 	lines := result.Story
 	if result.Breach != nil {
 		lines = slices.DeleteFunc(lines, func(line Line) bool { return line.At > result.Breach.At })
 	}
-	const head, tail = 40, 15
 	var text strings.Builder
 	for i, line := range lines {
 		if i < head || i >= len(lines)-tail {
@@ -89,7 +93,18 @@ func save(t *testing.T, script Script, path string) {
 	}
 }
 
-// Each kept world once broke a promise. Those in testdata/open still do: move one up to see its story.
+func load(t *testing.T, path string) (script Script) {
+	text, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(text, &script)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return script
+}
+
+// Each kept world once broke a promise.
 func TestKeptWorlds(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.json")
 	if err != nil {
@@ -97,17 +112,22 @@ func TestKeptWorlds(t *testing.T) {
 	}
 	for _, file := range files {
 		t.Run(filepath.Base(file), func(t *testing.T) {
-			var script Script
-			text, err := os.ReadFile(file)
-			if err == nil {
-				err = json.Unmarshal(text, &script)
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
+			script := load(t, file)
 			if result, err := Prove(script, Options{}); err != nil || result.Breach != nil {
 				t.Errorf("%v\n%s", err, story(script))
 			}
 		})
+	}
+}
+
+// go test ./internal/proof -v -run OneWorld -world /path/to/world.json
+func TestOneWorld(t *testing.T) {
+	if *oneWorld == "" {
+		t.Skip("no -world is given")
+	}
+	script := load(t, *oneWorld)
+	fmt.Println(tale(script, math.MaxInt, 0))
+	if result, err := Prove(script, Options{}); err != nil || result.Breach != nil {
+		t.Error(err, result.Breach)
 	}
 }

@@ -34,7 +34,7 @@ func Prove(script Script, options Options) (Result, error) {
 
 func replay(script Script, options Options, how rerun, moments []moment) (*checker.Breach, error) {
 	settings := engine.Options{Patient: script.Patient, Exhaustive: how == exhaustive, Track: how == restarted}
-	s, err := options.engine(0, model.Facts{Config: script.Config, Nodes: script.Nodes}, settings)
+	s, err := options.engine(0, model.Facts{Config: script.Config, Nodes: script.cluster()}, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -74,6 +74,7 @@ func replay(script Script, options Options, how rerun, moments []moment) (*check
 		if err != nil {
 			return nil, err
 		}
+		facts.Memory.Now = m.at // A restart that takes time counts as a change, and this one takes none.
 		if s, err = options.engine(m.at, facts, settings); err != nil {
 			return differs(m.at, "the engine does not restart: %v", err)
 		}

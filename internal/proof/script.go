@@ -1,4 +1,4 @@
-// Package proof tests the engine's nine promises on small worlds, random and exhaustive.
+// Package proof tests the engine's twelve promises on small worlds, random and exhaustive.
 //
 // A Script says what happens. Play runs it against an engine, with a back end that can misbehave, under the eye of
 // package checker; a calm phase follows, in which evictions must stop and all work must drain. Prove also plays it
@@ -18,15 +18,34 @@ import (
 
 // Script is one world, as plain data.
 type Script struct {
-	Config  model.Config `json:"config"`
-	Nodes   []model.Node `json:"nodes"`
-	Patient bool         `json:"patient,omitempty"`
+	Config model.Config `json:"config"`
+	Nodes  []model.Node `json:"nodes"`
+	// Crowd is a number of further nodes, of one card each, in a rack of their own.
+	Crowd   int  `json:"crowd,omitempty"`
+	Patient bool `json:"patient,omitempty"`
 	// Steps are in order of time.
 	Steps []Step `json:"steps"`
 	// Stream are jobs that, in the calm phase, are submitted again whenever they end.
 	Stream []Step `json:"stream,omitempty"`
+	// Rivals are the jobs of sibling leaves, or of one leaf's users, that are kept in work for days before the calm phase.
+	Rivals []Step `json:"rivals,omitempty"`
 	// RestartEvery is how many decisions lie between restarts, in the run that has them.
 	RestartEvery int `json:"restartEvery"`
+}
+
+// crowdRack is where a script's crowd stands.
+const crowdRack = "crowd"
+
+// cluster returns all the nodes.
+func (s *Script) cluster() []model.Node {
+	nodes := slices.Clone(s.Nodes)
+	for i := range s.Crowd {
+		card := model.Card{Model: checker.ModelA, Memory: s.Nodes[0].Cards[0].Memory}
+		nodes = append(nodes, model.Node{
+			Name: model.NodeName(fmt.Sprint("m", i)), Labels: map[string]string{"rack": crowdRack}, Capacity: s.Nodes[0].Capacity, Cards: []model.Card{card},
+		})
+	}
+	return nodes
 }
 
 // Step is one input. One with no input only asks for a decision.
@@ -73,18 +92,22 @@ func when(condition bool, word string) string {
 }
 
 func describeNode(n model.Node) string {
-	var cards []string
+	var cards, windows []string
 	for _, card := range n.Cards {
-		cards = append(cards, card.Model+when(card.Out != "", "(out)"))
+		cards = append(cards, card.Model+when(card.MIG != "", "/"+string(card.MIG))+when(card.Out != "", "(out)"))
 	}
-	return words(fmt.Sprintf("node %s: GPUs %v", n.Name, cards), n.Capacity.String(), n.Labels["rack"], when(n.Down, "down"), when(n.Cordoned, "cordoned"))
+	for _, w := range n.Windows {
+		windows = append(windows, fmt.Sprintf("window %s to %s", model.Duration(w.From), model.Duration(w.Until)))
+	}
+	return words(fmt.Sprintf("node %s: GPUs %v", n.Name, cards), n.Capacity.String(), n.Labels["rack"], when(n.Down, "down"),
+		when(n.Cordoned, "cordoned"), words(windows...))
 }
 
 func describeJob(spec model.JobSpec) string {
 	parts := []string{fmt.Sprintf("submit %s to %s:", spec.ID, spec.Queue)}
 	for _, g := range spec.Groups {
 		parts = append(parts, fmt.Sprintf("%d×[%v]", g.Count, g.Shape.Resources), when(g.Least() < g.Count, fmt.Sprint("least ", g.Least())),
-			strings.Join(g.Shape.Models, "|"), g.Shape.Selector["rack"], strings.Join(g.Disruption, " "))
+			g.Shape.MIG, strings.Join(g.Shape.Models, "|"), g.Shape.Selector["rack"], strings.Join(g.Disruption, " "))
 	}
 	spec.ID, spec.Name, spec.Queue, spec.Groups = "", "", "", nil
 	rest := strings.NewReplacer("{id: ", "", "groups:null", "").Replace(strings.TrimSuffix(brief(spec), "}"))
@@ -105,6 +128,9 @@ func describeInput(in checker.Input) string {
 }
 
 func describePlace(p model.Placement) string {
+	if p.MIG != nil {
+		return fmt.Sprintf("%s%v%s@%d", p.Node, p.GPUs, p.MIG.Profile, p.MIG.Start)
+	}
 	share := p.Resources[resource.GPU]
 	return fmt.Sprint(p.Node, p.GPUs) + when(share > 0 && share < resource.Whole, "×"+model.Decimal(share).String())
 }

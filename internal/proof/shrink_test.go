@@ -13,6 +13,9 @@ import (
 
 // shrink returns a small script that breaks the same rule: it leaves out, one by one, each element and optional field.
 func shrink(script Script, breach *checker.Breach, prove func(Script) *checker.Breach) Script {
+	if len(script.Rivals) > 0 {
+		return script // It is small already, and with less it is no race.
+	}
 	deadline := time.Now().Add(5 * time.Second)
 	for shrunk := true; shrunk; {
 		shrunk = false
@@ -92,8 +95,11 @@ func proveIfSound(script Script, prove func(Script) *checker.Breach) *checker.Br
 	missing := func(name model.NodeName) bool {
 		return !slices.ContainsFunc(script.Nodes, func(n model.Node) bool { return n.Name == name })
 	}
+	if len(script.Nodes) == 0 {
+		return nil
+	}
 	unracked := slices.ContainsFunc(script.Nodes, func(n model.Node) bool { return n.Labels == nil })
-	for _, step := range slices.Concat(script.Steps, script.Stream) {
+	for _, step := range slices.Concat(script.Steps, script.Stream, script.Rivals) {
 		switch {
 		case step.Node != nil && (missing(step.Node.Name) || step.Node.Labels == nil), step.Occupy != nil && (missing(step.Occupy.Placement.Node) || step.Occupy.Placement.Resources["gpu"] == 0):
 			return nil
@@ -101,7 +107,8 @@ func proveIfSound(script Script, prove func(Script) *checker.Breach) *checker.Br
 		case len(step.Submit.Groups) == 0 || step.Submit.Groups[0].Optional || (unracked && step.Submit.Within == "rack"):
 			return nil
 		case slices.ContainsFunc(step.Submit.Groups, func(g model.Group) bool {
-			return g.Shape.Resources == nil || (g.Shape.Models != nil && g.Shape.Resources["gpu"] == 0)
+			asks := g.Shape.Resources
+			return g.Shape.MIG == "" && asks["gpu"]+asks["gpuMemory"] == 0 && (g.Shape.Models != nil || asks["cpu"]+asks["memory"] == 0)
 		}):
 			return nil
 		}

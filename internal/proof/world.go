@@ -95,15 +95,15 @@ func (o Options) engine(now model.Time, facts model.Facts, options engine.Option
 	return e, nil
 }
 
-// Play runs a script and the calm phase after it, and holds promises 1 to 8. The error is for an invalid script.
+// Play runs a script and the calm phase after it, and holds every promise but the ninth. The error is for an invalid script.
 func Play(script Script, options Options) (Result, error) {
-	scheduler, err := options.engine(0, model.Facts{Config: script.Config, Nodes: script.Nodes}, engine.Options{Patient: script.Patient})
+	scheduler, err := options.engine(0, model.Facts{Config: script.Config, Nodes: script.cluster()}, engine.Options{Patient: script.Patient})
 	if err != nil {
 		return Result{}, err
 	}
 	w := &world{
 		Result: Result{Evictions: map[model.Cause]int{}}, script: script, narrate: options.Narrate, scheduler: scheduler,
-		checker: checker.New(script.Config, script.Nodes, script.Patient), backend: backend{jobs: map[model.JobID]*progress{}},
+		checker: checker.New(script.Config, script.cluster(), script.Patient), backend: backend{jobs: map[model.JobID]*progress{}},
 		states: map[model.JobID]model.State{}, starts: map[model.JobID]model.Time{}, reservations: map[model.JobID]string{},
 	}
 	if w.narrate {
@@ -120,6 +120,7 @@ func Play(script Script, options Options) (Result, error) {
 			w.decide()
 		}
 	}
+	w.race()
 	w.settle()
 	w.heal()
 	w.outlastStream()

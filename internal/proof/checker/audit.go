@@ -38,6 +38,7 @@ func (c *Checker) audit(events []model.Event) {
 		if e.State == model.Failed && !j.faulted && e.Cause != model.CauseTimeLimit && e.Cause != model.CauseDependency {
 			c.fail(AllIsExplained, "false failure", "%s fails through no fault of its own: %s", j, e.Cause)
 		}
+		c.checkRenewal(j, e)
 		j.state = e.State
 		last := !slices.ContainsFunc(events[i+1:], func(later model.Event) bool { return later.ID == e.ID && later.State != "" })
 		if own := c.workers.of(j); last && len(own.staying()) == len(own) && !c.listed(own, e.Workers) {
@@ -88,5 +89,13 @@ func (c *Checker) checkRecords() {
 		case j.record.Submitted != j.submitted:
 			c.fail(NobodyStarves, "age lost", "%s has lost its age", j)
 		}
+	}
+}
+
+// checkRenewal holds that a job which reaches its time limit is queued again as often as it asked, and no more.
+func (c *Checker) checkRenewal(j *job, e model.Event) {
+	renews := j.expiries <= j.spec.Renewals
+	if e.Cause == model.CauseTimeLimit && ((e.State == model.Failed && renews) || (e.State == model.Pending && !renews)) {
+		c.fail(NobodyStarves, "renewals", "%s becomes %s at its time limit, which it has reached %d times with %d renewals", j, e.State, j.expiries, j.spec.Renewals)
 	}
 }

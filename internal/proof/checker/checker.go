@@ -1,8 +1,8 @@
-// Package checker holds a scheduler to its nine promises, from outside.
+// Package checker holds a scheduler to its twelve promises, from outside.
 //
 // It shares no logic with the engine. It keeps its own books from what the scheduler was told and what it
 // ordered, and places workers by brute force. From the public readers it takes only what the rules leave to the
-// scheduler (which room is held, how a share is rounded), and checks that too.
+// scheduler (which room is held, how a guarantee shrinks), and checks that too.
 //
 // Where a rule leaves room, each check gives the scheduler the benefit of the doubt, and says which rule that is.
 // It is made for small clusters: see MaxCards, and the resources in amounts.go.
@@ -16,7 +16,7 @@ import (
 	"allot.dev/allot/internal/model"
 )
 
-// Promise is one of the nine.
+// Promise is one of the twelve.
 type Promise int
 
 // The promises.
@@ -30,6 +30,9 @@ const (
 	NothingIdles
 	AllIsExplained
 	ItRepeats
+	WeightsHold
+	GuaranteesArePrivate
+	UnsavedWorkIsSafe
 )
 
 // Breach is a broken promise.
@@ -61,8 +64,13 @@ type Checker struct {
 	overrides []model.Override
 	queues    []*queue
 	stale     bool // The queues must be built again.
-	changedAt model.Time
-	nodes     []model.Node
+	// changedAt is when the cluster or its configuration last changed, and alteredAt when a job was.
+	changedAt, alteredAt model.Time
+	// lostAt is when a node was lost from a cluster that could meet its guarantees, if nothing was set since.
+	lostAt    model.Time
+	nodes     []*node
+	places    map[model.NodeName]int
+	kinds     map[string]int
 	occupants map[model.OccupantID]model.Placement
 	// disruption is how many more evictions each budget allows.
 	disruption map[string]int
@@ -78,44 +86,24 @@ type Checker struct {
 
 	// evictions counts all so far, and unprovoked those since the last outside event.
 	evictions, unprovoked int
-}
+	// epoch counts the outside events.
+	epoch int
 
-type job struct {
-	spec      model.JobSpec
-	queue     *queue
-	submitted model.Time
-	state     model.State // As the audit log has it.
-	started   model.Time
-	runs      int
-	finished  []model.Slot
-	suspended bool
-	// wasSuspended stays set after a resumption, which may come before the notice is seen.
-	wasSuspended bool
-	// succeeds is set from the plan that records its success, before that plan's actions are followed.
-	succeeds  bool
-	cancelled bool
-	// faulted says that a start was refused or a run failed, which may be followed by a pause.
-	faulted bool
-
-	// record is the scheduler's own account after the plan, and earlier its reservation before it.
-	record  model.JobRecord
-	earlier *model.Reservation
-	// lenders held reservations when the job last took room.
-	lenders []*job
-
-	// owed says that others were evicted for the job, or that it was moved, and it has not started since.
-	owed  bool
-	clock *clock
-	// byShare says that its last plan rested on a fair share.
-	byShare bool
+	past map[account]*spans
+	race *race
 }
 
 // New returns a checker for a scheduler with no jobs. A patient one rejects no job for its size.
 func New(config model.Config, nodes []model.Node, patient bool) *Checker {
-	return &Checker{
-		config: config, nodes: slices.Clone(nodes), patient: patient, stale: true, changedAt: -1,
+	c := &Checker{
+		config: config, patient: patient, stale: true, changedAt: -1, lostAt: -1,
+		places: map[model.NodeName]int{}, kinds: map[string]int{}, past: map[account]*spans{},
 		occupants: map[model.OccupantID]model.Placement{}, disruption: map[string]int{}, byID: map[model.JobID]*job{},
 	}
+	for _, n := range nodes {
+		c.setNode(n)
+	}
+	return c
 }
 
 // Decided checks a plan and the state that it leaves. It returns the first breach so far, or nil.
@@ -123,13 +111,15 @@ func (c *Checker) Decided(now model.Time, plan model.Plan, reader Reader) *Breac
 	c.advance(now)
 	c.read(reader)
 	c.gone = c.gone.without(func(w *worker) bool { return w.onRecord() == nil })
-	c.follow(plan, reader)
+	c.follow(plan)
 	c.gone = c.gone.without(func(w *worker) bool { own := c.workers.of(w.job); return len(own.staying()) == len(own) })
 	c.audit(plan.Events)
 	if c.breach != nil {
 		return c.breach
 	}
+	c.settleCovers()
 	c.checkGangs()
+	c.checkWindows()
 	c.checkRecords()
 	c.checkLabels()
 	c.checkReservations()
@@ -147,25 +137,53 @@ func (c *Checker) advance(now model.Time) {
 	if now <= c.now {
 		return
 	}
-	c.checkClocks(now)
-	c.spend(now)
-	c.now = now
+	for edge := c.nextEdge(); edge <= now; edge = c.nextEdge() {
+		c.pass(edge)
+		c.provoke()
+		c.disturb()
+		if edge < now { // The scheduler slept through it, so it must have had nothing to do.
+			c.checkWindows()
+			c.checkSleep()
+		}
+	}
+	c.pass(now)
 	lapsed := func(o model.Override) bool { return o.Until != 0 && o.Until <= now }
 	if slices.ContainsFunc(c.overrides, lapsed) {
 		c.overrides = slices.DeleteFunc(c.overrides, lapsed)
-		c.stale, c.unprovoked = true, 0
+		c.stale, c.changedAt, c.lostAt = true, now, -1
+		c.provoke()
 		c.disturb()
 	}
 }
 
+// pass lets time go by in which nothing changes.
+func (c *Checker) pass(until model.Time) {
+	if until > c.now {
+		c.checkClocks(until)
+		c.spend(until)
+		c.remember(until)
+		c.race.run(c.workers, until.Sub(c.now))
+		c.now = until
+	}
+}
+
 func (c *Checker) read(reader Reader) {
-	if c.stale {
-		c.plant(reader.Queues(c.now))
+	var reported []model.QueueStatus
+	if c.stale || c.short() {
+		reported = reader.Queues(c.now)
+	}
+	fresh := c.stale
+	if fresh {
+		c.plant(reported)
 	}
 	for _, j := range c.jobs {
 		j.queue = c.leaf(j.spec.Queue)
 		j.earlier = j.record.Reservation
 		j.record, _ = reader.Job(j.spec.ID)
+		j.held, j.horizon = c.holds(j, j.record.Reservation), c.horizon(j)
+	}
+	if reported != nil {
+		c.readGuarantees(reported, fresh)
 	}
 	// An eviction whose notice was refused may be called off.
 	for _, w := range c.workers {
@@ -176,7 +194,7 @@ func (c *Checker) read(reader Reader) {
 }
 
 // follow takes the plan's actions in order, and judges each against the books as they then stand.
-func (c *Checker) follow(plan model.Plan, reader Reader) {
+func (c *Checker) follow(plan model.Plan) {
 	notices := noticesOf(plan.Events)
 	c.reserving = nil
 	for _, e := range plan.Events {
@@ -202,13 +220,13 @@ func (c *Checker) follow(plan model.Plan, reader Reader) {
 		case j == nil:
 			c.fail(AllIsExplained, "unknown job", "an action names %s, which was never submitted", first.Worker.Job)
 		case first.Verb == model.Start:
-			c.judge(&round, reader)
+			c.judge(&round)
 			c.start(j, batch)
 		default:
-			c.stop(j, batch, notices, &round, reader)
+			c.stop(j, batch, notices, &round)
 		}
 	}
-	c.judge(&round, reader)
+	c.judge(&round)
 }
 
 // continues reports whether two actions belong to one start or one notice, which lists its workers in order.
@@ -216,26 +234,3 @@ func continues(a, b model.Action) bool {
 	ascends := cmp.Or(b.Worker.Group-a.Worker.Group, b.Worker.Index-a.Worker.Index) > 0
 	return a.Worker.Job == b.Worker.Job && a.Verb == b.Verb && a.Cause == b.Cause && (ascends || a.Verb == model.Start)
 }
-
-func (j *job) String() string { return string(j.spec.ID) }
-
-func (j *job) priority() model.Priority { return model.Value(j.spec.Priority, model.Normal) }
-
-func (j *job) pinned() bool {
-	return j.spec.Pinned || !inherited(j.queue, true, func(s *model.QueueSettings) *bool { return s.Preemptible })
-}
-
-// least lists the group of each worker without which the job cannot start.
-func (j *job) least() []int {
-	var groups []int
-	for g, group := range j.spec.Groups {
-		for range group.Least() {
-			groups = append(groups, g)
-		}
-	}
-	return groups
-}
-
-func (j *job) elastic() bool { return len(j.least()) < j.spec.Workers() }
-
-func (j *job) firm() bool { return j.record.Reservation != nil && j.record.Reservation.Firm }

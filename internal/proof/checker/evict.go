@@ -2,7 +2,6 @@ package checker
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 
 	"allot.dev/allot/internal/model"
@@ -12,6 +11,16 @@ import (
 type eviction struct {
 	taker   *job
 	victims []victim
+	holds   scene // The taker's room.
+}
+
+func (e eviction) movers() (movers []*job) {
+	for _, v := range e.victims {
+		if v.cause == model.CauseMove {
+			movers = append(movers, v.job)
+		}
+	}
+	return movers
 }
 
 // victim is the workers that one job loses.
@@ -47,7 +56,7 @@ func (n notices) spare(a model.Action) (workers int) {
 }
 
 // stop checks and books the notices that a plan gives to one job.
-func (c *Checker) stop(j *job, actions []model.Action, n notices, round *eviction, reader Reader) {
+func (c *Checker) stop(j *job, actions []model.Action, n notices, round *eviction) {
 	cause := actions[0].Cause
 	var told scene
 	for _, a := range actions {
@@ -74,87 +83,94 @@ func (c *Checker) stop(j *job, actions []model.Action, n notices, round *evictio
 		if len(n[j.spec.ID]) > 1 {
 			n[j.spec.ID] = n[j.spec.ID][1:]
 		}
-	} else if !c.mayStop(j, cause) {
+	} else if !c.mayStop(j, cause, told) {
 		c.fail(NoEvictionIsWasted, "no cause", "%s is stopped for %q, which did not happen", j, cause)
 	}
 	if taker != round.taker {
-		c.judge(round, reader)
+		c.judge(round)
 	}
 	for _, w := range told {
 		w.stopping, w.evicted = true, cause.Evicts()
+	}
+	if cause == model.CauseTimeLimit && j.expired != j.runs {
+		j.expiries, j.expired = j.expiries+1, j.runs
+		c.provoke()
 	}
 	if taker != nil {
 		round.taker, round.victims = taker, append(round.victims, victim{j, told, cause})
 	}
 }
 
-// mayStop reports whether a cause other than eviction is true of j.
-func (c *Checker) mayStop(j *job, cause model.Cause) bool {
+// mayStop reports whether a cause other than eviction is true of these workers of j.
+func (c *Checker) mayStop(j *job, cause model.Cause, told scene) bool {
 	switch cause {
 	case model.CauseCancel:
 		return j.cancelled
 	case model.CauseSuspend:
 		return j.wasSuspended
 	case model.CauseTimeLimit:
-		return j.spec.TimeLimit > 0 && j.started.Add(j.spec.TimeLimit) <= c.now
+		return j.deadline() <= c.now
+	case model.CauseWindow:
+		return slices.ContainsFunc(told, c.inWindow) || !c.workers.of(j).staying().whole(j)
 	default:
 		return j.faulted || !c.workers.of(j).staying().whole(j)
 	}
 }
 
-// judge holds the finished round to promises 4 and 5 and to the table of reasons, and empties it.
-func (c *Checker) judge(round *eviction, reader Reader) {
-	taker, victims := round.taker, round.victims
-	if *round = (eviction{}); taker == nil || c.breach != nil {
+// judge holds the finished round to promises 4, 5 and 12 and to the table of reasons, and empties it.
+func (c *Checker) judge(round *eviction) {
+	e := *round
+	if *round = (eviction{}); e.taker == nil || c.breach != nil {
 		return
 	}
-	c.count(victims)
-	holds := c.awaited(taker)
-	if len(holds) == 0 && c.outbid(taker) {
-		return
-	}
-	if !c.workers.of(taker).staying().with(holds).whole(taker) || len(holds) == 0 {
-		c.fail(NoEvictionIsWasted, "no placement", "%s is evicted, and no complete placement is held for %s", victims[0].job, taker)
+	taker, first := e.taker, e.victims[0].job
+	c.count(e.victims)
+	e.holds = c.awaited(taker)
+	if len(e.holds) == 0 || !c.workers.of(taker).staying().with(e.holds).whole(taker) {
+		c.fail(NoEvictionIsWasted, "no placement", "%s is evicted, and no complete placement is held for %s", first, taker)
 		return
 	}
 	after := c.withoutDoomed(c.workers.staying())
 	// The room held for others may rest on notices that come later in the plan.
 	cleared := after.without(func(w *worker) bool { kept := w.onRecord(); return kept == nil || kept.Stopping != nil })
-	if !c.room(cleared.with(c.heldForOthers(taker, true))).takes(holds) || c.overLimit(taker, cleared, holds.total()) != "" || c.barred(taker) != "" {
-		c.fail(NoEvictionIsWasted, "cannot start", "%s is evicted for %s, which cannot start on the room held for it", victims[0].job, taker)
+	if !c.room(cleared.with(c.heldForOthers(taker, true))).takes(e.holds) || c.overLimit(taker, cleared, e.holds.total()) != "" || c.barred(taker) != "" {
+		c.fail(NoEvictionIsWasted, "cannot start", "%s is evicted for %s, which cannot start on the room held for it", first, taker)
 	}
-	if taker.byShare = slices.ContainsFunc(victims, func(v victim) bool { return v.cause == model.CauseRebalance }); taker.byShare {
-		c.readShares(reader)
-	}
-	asks := []amounts{holds.total()}
-	if len(c.workers.of(taker)) > 0 { // It grows by one worker a plan, each for a reason of its own.
-		for _, w := range holds {
-			asks = append(asks, w.use)
-		}
-	}
-	for _, v := range victims {
+	for _, v := range e.victims {
 		if fault := c.protection(taker, v); fault != "" {
 			c.fail(NoEvictionIsWasted, "protected", "%s is evicted for %s, but %s", v.job, taker, fault)
 		}
-		if !slices.ContainsFunc(asks, func(ask amounts) bool { return c.takerMay(taker, ask, v, after) }) {
+		c.checkLoss(taker, v)
+		if !slices.ContainsFunc(c.asks(e), func(ask amounts) bool { return c.takerMay(e, ask, v, after) }) {
 			c.fail(GuaranteesAreReal, "taker of "+string(v.cause), "%s may not evict %s for %s", taker, v.job, v.cause)
 		}
-		if !c.victimMay(taker, v) {
+		if !c.victimMay(e, v) {
 			c.fail(GuaranteesAreReal, "victim of "+string(v.cause), "%s may not be evicted for %s by %s", v.job, v.cause, taker)
 		}
-		if c.spareable(taker, holds, v, victims) {
+		if c.spareable(e, v) {
 			c.fail(NoEvictionIsWasted, "needless victim", "%s is evicted for %s, which could start without all of that", v.job, taker)
 		}
-		v.job.owed = v.job.owed || v.cause == model.CauseMove
+		c.checkTakenBack(taker, v)
 	}
-	taker.owed = true
+	c.owe(e)
+}
+
+// asks lists what the taker may be judged by. A job that runs grows by one worker a plan, each for a reason of its own.
+func (c *Checker) asks(e eviction) []amounts {
+	asks := []amounts{e.holds.total()}
+	if len(c.workers.of(e.taker)) > 0 {
+		for _, w := range e.holds {
+			asks = append(asks, w.use)
+		}
+	}
+	return asks
 }
 
 // awaited returns the room that is held firmly for j, and the room on which the rest of the plan starts it.
 func (c *Checker) awaited(j *job) scene {
 	var s scene
 	if j.firm() {
-		s = c.holds(j, j.record.Reservation)
+		s = slices.Clone(j.held)
 	}
 	for _, kept := range j.record.Workers {
 		if kept.Stopping == nil && c.workers.find(model.WorkerRef{Job: j.spec.ID, Slot: kept.Slot, Attempt: kept.Attempt}) == nil {
@@ -162,23 +178,6 @@ func (c *Checker) awaited(j *job) scene {
 		}
 	}
 	return s
-}
-
-// outbid reports whether a job of another queue has just gained room within a guarantee.
-// A reservation "yields only to a guaranteed job", and promise 3 cannot wait for a borrower to start and be evicted.
-func (c *Checker) outbid(j *job) bool {
-	return slices.ContainsFunc(c.jobs, func(o *job) bool {
-		gained := c.holds(o, o.record.Reservation)
-		if o.record.Started == c.now && len(o.record.Workers) > 0 || o.elastic() {
-			for _, w := range o.record.Workers {
-				gained = append(gained, c.workerAt(o, w.Group, w.Placement))
-			}
-		} else if !o.firm() || (o.earlier != nil && reflect.DeepEqual(o.earlier.Holds, o.record.Reservation.Holds) && o.earlier.Firm) {
-			return false
-		}
-		rest := c.withoutDoomed(c.workers.staying()).without(func(w *worker) bool { return w.job == o || (w.job.queue == o.queue && w.job.started == c.now) })
-		return o.queue != j.queue && slices.ContainsFunc(gained, func(w *worker) bool { return guaranteed(o.queue.side(j.queue), rest, w.use) })
-	})
 }
 
 // count holds evictions to their budgets, and to promise 5.
@@ -218,104 +217,4 @@ func (c *Checker) withoutDoomed(s scene) scene {
 
 func (j *job) dooms(w *worker) bool {
 	return j.firm() && slices.Contains(j.record.Reservation.Doomed, w.job.spec.ID)
-}
-
-// protection says what keeps a job from being anybody's victim just now.
-func (c *Checker) protection(taker *job, v victim) string {
-	urgent := inherited(taker.queue, false, func(s *model.QueueSettings) *bool { return s.Urgent }) && taker.queue.outranks(v.job.queue)
-	switch {
-	case taker.spec.Meek:
-		return "the taker evicts nobody"
-	case v.job.pinned():
-		return "it is not preemptible"
-	case !urgent && v.job.started.Add(c.minRuntime(v.job.queue)) > c.now:
-		return "it is within its minRuntime"
-	}
-	return ""
-}
-
-// takerMay is the taker's column of the table of reasons, with the plan's victims gone from the scene.
-func (c *Checker) takerMay(taker *job, ask amounts, v victim, after scene) bool {
-	side := taker.queue.side(v.job.queue)
-	switch v.cause {
-	case model.CauseReclaim:
-		return guaranteed(side, after, ask)
-	case model.CauseRebalance:
-		return (c.config.Policy.Rebalance == model.RebalanceAlways || taker.queue.outranks(v.job.queue)) &&
-			(c.sharesDrift() || slices.ContainsFunc(side, func(q *queue) bool { return q.mayBeFair(after.used(q), ask) }))
-	case model.CausePriority:
-		return taker.queue == v.job.queue
-	default:
-		return true // That it cannot start otherwise, and can start now, is judged of every plan.
-	}
-}
-
-// victimMay is the victim's column of the table of reasons.
-func (c *Checker) victimMay(taker *job, v victim) bool {
-	// Firm room counts as its queue's already.
-	rest := c.workers.without(c.leaving).with(c.heldForOthers(nil, true))
-	side := v.job.queue.side(taker.queue)
-	covered := func(queues []*queue) bool {
-		return c.putBack(v, func(back scene) bool { return guaranteed(queues, rest, back.total()) })
-	}
-	switch v.cause {
-	case model.CauseReclaim:
-		return !covered(side)
-	case model.CauseRebalance:
-		return !covered(side) && !c.putBack(v, func(back scene) bool {
-			return !c.sharesDrift() && slices.ContainsFunc(side, func(q *queue) bool { return q.surelyFair(rest.used(q), back.total()) })
-		})
-	case model.CausePriority:
-		return v.job.priority() < taker.priority()
-	case model.CauseMove:
-		return v.job.spec.Movable && v.job.firm() && c.holds(v.job, v.job.record.Reservation).whole(v.job)
-	default:
-		return slices.Contains(v.job.lenders, taker) && !covered(side)
-	}
-}
-
-// putBack reports whether test likes some of the victim's workers with which its job could have run on.
-func (c *Checker) putBack(v victim, test func(back scene) bool) bool {
-	if v.cause == model.CauseMove {
-		return test(v.workers) // A job moves whole, and the taker has no right to a part of it.
-	}
-	kept := c.workers.of(v.job).staying()
-	return v.workers.subsets(func(back scene) bool { return len(back) > 0 && kept.with(back).whole(v.job) && test(back) })
-}
-
-// spareable reports whether the taker could start, anywhere, with the victim or a part of it put back.
-// All room that is or was just held for others counts as taken.
-func (c *Checker) spareable(taker *job, holds scene, v victim, victims []victim) bool {
-	rest := c.workers.without(func(w *worker) bool {
-		return c.leaving(w) || (taker.dooms(w) && !w.job.elastic())
-	})
-	for _, other := range c.jobs {
-		if other != taker && other != v.job {
-			rest = rest.with(c.holds(other, other.record.Reservation))
-			if slices.Contains(c.reserving, other) && !other.firm() {
-				rest = rest.with(c.awaited(other))
-			}
-			if len(c.workers.of(other)) == 0 && (other.record.Reservation == nil || other.earlier == nil || other.earlier.Seq != other.record.Reservation.Seq) {
-				rest = rest.with(c.holds(other, other.earlier))
-			}
-		}
-	}
-	// An elastic job grows by one worker a plan, and a plan cannot count on the victims of a later one.
-	if len(c.workers.of(taker)) > 0 && len(holds) > 1 {
-		for _, later := range victims[slices.IndexFunc(victims, func(o victim) bool { return o.workers[0] == v.workers[0] })+1:] {
-			rest = rest.with(later.workers)
-		}
-	}
-	if c.awaitsMax(taker) {
-		return false
-	}
-	return c.putBack(v, func(back scene) bool {
-		s := rest.with(back)
-		return c.room(s).fits(taker, slices.Sorted(slices.Values(holds.groups())), c.workers.of(taker), func(ask amounts) bool {
-			// A victim is also needed if without it the taker would have no right to the others.
-			return c.allowed(taker, s, ask) && !slices.ContainsFunc(victims, func(other victim) bool {
-				return (other.job != v.job || len(back) < len(v.workers)) && !c.takerMay(taker, ask, other, s)
-			})
-		})
-	})
 }

@@ -45,7 +45,7 @@ func (c *Checker) Told(now model.Time, in Input) {
 	c.provoke()
 	switch {
 	case in.Submit != nil:
-		j := &job{spec: *in.Submit, submitted: now}
+		j := newJob(*in.Submit, now)
 		c.jobs, c.byID[j.spec.ID] = append(c.jobs, j), j
 	case in.Cancel != "":
 		j := c.byID[in.Cancel]
@@ -62,6 +62,10 @@ func (c *Checker) Told(now model.Time, in Input) {
 		if in.Change.Priority != nil {
 			spec.Priority = in.Change.Priority
 		}
+		if in.Change.TimeLimit != nil {
+			c.lend(c.byID[in.Change.Job]) // "A longer time limit makes the job a loan."
+		}
+		c.alteredAt = now
 		c.disturb()
 	default:
 		c.clusterChanged(in)
@@ -71,15 +75,15 @@ func (c *Checker) Told(now model.Time, in Input) {
 }
 
 func (c *Checker) clusterChanged(in Input) {
+	if in.Configure != nil || in.Override != nil || in.Restore != "" {
+		c.lostAt = -1
+	}
 	switch {
 	case in.Node != nil:
-		n := c.node(in.Node.Name)
-		if n < 0 {
-			c.nodes = append(c.nodes, *in.Node)
-			return
+		if in.Node.Down && c.now > 0 && c.changedAt < c.now && !c.short() {
+			c.lostAt = c.now
 		}
-		c.nodes[n] = *in.Node
-		if in.Node.Down {
+		if n := c.setNode(*in.Node); in.Node.Down {
 			c.workers = c.workers.without(func(w *worker) bool { return w.node == n })
 		}
 	case in.Occupy != nil:
@@ -88,6 +92,7 @@ func (c *Checker) clusterChanged(in Input) {
 		delete(c.occupants, in.Vacate)
 	case in.Configure != nil:
 		c.config = *in.Configure
+		c.forget()
 	case in.Override != nil:
 		c.overrides = append(c.overrides, *in.Override)
 	case in.Restore != "":
@@ -130,11 +135,12 @@ func (c *Checker) reported(r model.Report) {
 	c.gone = append(c.gone, w)
 }
 
-// provoke notes an outside event. It may change fair shares, and each further wave of a plan is judged by the new ones.
+// provoke notes an outside event. It may change shares, and each further wave of a plan is judged by the new ones.
 func (c *Checker) provoke() {
 	c.unprovoked = 0
+	c.epoch++
 	for _, j := range c.jobs {
-		if j.byShare && j.firm() && len(j.record.Reservation.Doomed) > 0 {
+		if j.push != nil && j.push.byShare && j.firm() && len(j.record.Reservation.Doomed) > 0 {
 			j.owed = false
 		}
 	}
@@ -146,8 +152,4 @@ func (c *Checker) disturb() {
 	for _, j := range c.jobs {
 		j.owed, j.clock = false, nil
 	}
-}
-
-func (c *Checker) node(name model.NodeName) int {
-	return slices.IndexFunc(c.nodes, func(n model.Node) bool { return n.Name == name })
 }

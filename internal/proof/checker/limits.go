@@ -31,10 +31,6 @@ func (c *Checker) barred(j *job) model.ReasonKind {
 	return ""
 }
 
-func (j *job) wantsGPUs() bool {
-	return slices.ContainsFunc(j.spec.Groups, func(g model.Group) bool { return g.Shape.Resources[resource.GPU] > 0 })
-}
-
 // onHold reports whether j may be kept waiting, whatever room there is.
 func (c *Checker) onHold(j *job) bool {
 	return c.barred(j) != "" || c.overBudget(j) || c.pausing(j)
@@ -106,7 +102,7 @@ func (c *Checker) mayBeUnlent(j *job, s scene, ask amounts) bool {
 	_, capacity := c.capacity()
 	taken := s.total()
 	for _, o := range c.occupants {
-		taken = taken.plus(amountsOf(o.Resources, 0).on(&c.nodes[c.node(o.Node)]))
+		taken = taken.plus(amountsOf(o.Resources, 0).on(c.nodes[c.node(o.Node)]))
 	}
 	running := s.without(func(w *worker) bool { return w.stopping || w.held })
 	for r := range ask {
@@ -131,8 +127,8 @@ func (c *Checker) takesUnlent(j *job, s scene, ask amounts) *queue {
 	claimed := c.workers.with(c.heldForOthers(j, true))
 	for _, q := range c.queues {
 		for r := range ask {
-			kept := q.unlent(claimed, r)
-			if kept == 0 || ask[r] == 0 || q.contains(j.queue) || guaranteed(j.queue.side(q), s, ask) {
+			kept := q.unlent(claimed, r) - (q.guarantee[r] - min(q.guarantee[r], q.before[r]))
+			if kept <= 0 || ask[r] == 0 || q.contains(j.queue) || mayCover(j.queue.side(q), s, ask) {
 				continue
 			}
 			// What q's siblings have borrowed is no longer there to be kept from outsiders.
@@ -150,14 +146,7 @@ func (c *Checker) takesUnlent(j *job, s scene, ask amounts) *queue {
 // allowed reports whether, on any reading of the rules, no limit keeps j from adding ask to a scene.
 func (c *Checker) allowed(j *job, s scene, ask amounts) bool {
 	// "A job with preemptible: false starts only as Allocated."
-	uncovered := j.pinned() && c.contested() && (!within(s.used(j.queue), ask, j.queue.guarantee) || c.behindPinned(j))
-	// A known limit of the engine, and not a rule: under a max or a lend for one model, it does not search for
-	// the mix of models that would let a gang in. So only placements on one model are demanded there.
-	if ask[gpuA] > 0 && ask[gpuB] > 0 && slices.ContainsFunc(c.queues, func(q *queue) bool {
-		return (q.contains(j.queue) && max(q.max[gpuA], q.max[gpuB]) != unnamed) || max(q.lend[gpuA], q.lend[gpuB]) != unnamed
-	}) {
-		return false
-	}
+	uncovered := j.pinned() && c.contested() && (!j.queue.narrow.covers(s.used(j.queue), ask) || c.behindPinned(j))
 	return !uncovered && c.overLimit(j, s, ask) == "" && !c.mayBeUnlent(j, s, ask)
 }
 

@@ -17,7 +17,7 @@ func (c *Checker) start(j *job, actions []model.Action) {
 		w.ref = a.Worker
 		if sent := c.workers.find(a.Worker); sent == nil {
 			fresh = append(fresh, w)
-		} else if sent.node != w.node || !slices.Equal(sent.cards, w.cards) {
+		} else if sent.node != w.node || sent.piece != w.piece || !slices.Equal(sent.cards, w.cards) {
 			c.fail(NeverOverbooked, "repeated elsewhere", "%v is started again in another place", a.Worker)
 		}
 	}
@@ -29,11 +29,18 @@ func (c *Checker) start(j *job, actions []model.Action) {
 		j.finished, j.lenders, j.started = nil, nil, c.now
 		j.runs++
 		c.checkStrictOrder(j)
+		c.checkAhead(j, fresh)
+		c.checkClaimUsed(j, fresh)
 	}
 	c.checkRoom(j, fresh)
 	c.checkShape(j, own.staying().with(fresh))
 	c.workers = c.workers.with(fresh)
 	j.owed, j.clock = false, nil
+	c.lend(j)
+}
+
+// lend notes whose reserved room j may be on.
+func (c *Checker) lend(j *job) {
 	for _, other := range c.jobs {
 		if other.earlier != nil || other.record.Reservation != nil || slices.Contains(c.reserving, other) {
 			j.lenders = append(j.lenders, other)
@@ -68,7 +75,7 @@ func (c *Checker) checkShape(j *job, all scene) {
 		if twin || w.ref.Index >= j.spec.Groups[w.ref.Group].Count || slices.Contains(j.finished, w.ref.Slot) {
 			c.fail(GangsAreWhole, "extra worker", "%s has one worker too many: %v", j, w.ref.Slot)
 		}
-		if !together(j.spec.Within, &c.nodes[all[0].node], &c.nodes[w.node]) {
+		if !together(j.spec.Within, c.nodes[all[0].node], c.nodes[w.node]) {
 			c.fail(GangsAreWhole, "scattered", "%s is not within one %s", j, j.spec.Within)
 		}
 	}
@@ -88,14 +95,6 @@ func (c *Checker) checkStrictOrder(j *job) {
 	}
 }
 
-// smallest is what the job's least workers ask for, of whatever model.
-func (j *job) smallest() (ask amounts) {
-	for _, g := range j.least() {
-		ask = ask.plus(amountsOf(j.spec.Groups[g].Shape.Resources, 0))
-	}
-	return ask
-}
-
 // checkGangs holds that no job runs on with too few workers, or past its time.
 func (c *Checker) checkGangs() {
 	for _, j := range c.jobs {
@@ -106,7 +105,7 @@ func (c *Checker) checkGangs() {
 			c.fail(GangsAreWhole, "part runs", "%s runs on with %d workers, fewer than it needs", j, len(running))
 		case j.cancelled || j.suspended:
 			c.fail(AllIsExplained, "not stopped", "%s runs on, though it was cancelled or suspended", j)
-		case j.spec.TimeLimit > 0 && j.started.Add(j.spec.TimeLimit) <= c.now:
+		case j.deadline() <= c.now:
 			c.fail(NobodyStarves, "time limit", "%s runs past its time limit", j)
 		}
 	}

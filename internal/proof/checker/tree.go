@@ -2,11 +2,11 @@ package checker
 
 import (
 	"cmp"
+	"math"
 	"reflect"
 	"slices"
 
 	"allot.dev/allot/internal/model"
-	"allot.dev/allot/internal/resource"
 )
 
 type queue struct {
@@ -16,7 +16,11 @@ type queue struct {
 	leaf, removed bool
 	// promised is the guarantee as configured, and guarantee what live capacity allows of it.
 	promised, guarantee amounts
-	max, lend, share    amounts
+	// before is the guarantee as the present decision began: one that has shrunk follows demand.
+	before    amounts
+	max, lend amounts
+	// narrow is what the guarantee surely covers, and wide what it may.
+	narrow, wide cover
 	// used is the GPU time of the budget's period. Of that, spent fell while the queue had a budget.
 	used, spent model.GPUTime
 }
@@ -35,8 +39,6 @@ func (c *Checker) plant(reported []model.QueueStatus) {
 	for _, status := range reported {
 		if status.Removed {
 			c.addRemoved(status.Path)
-		} else if q := c.queue(status.Path); q != nil {
-			q.guarantee = amountsOf(status.Guarantee, unnamed)
 		}
 	}
 	for _, was := range old {
@@ -46,13 +48,11 @@ func (c *Checker) plant(reported []model.QueueStatus) {
 			}
 		}
 	}
-	c.checkShrinking()
 }
 
 // addRemoved adds a leaf that is no longer configured. It has no settings but those of what is left above it.
 func (c *Checker) addRemoved(path model.QueuePath) {
-	none := amountsOf(nil, unnamed)
-	q := &queue{path: path, leaf: true, removed: true, promised: none, guarantee: none, max: none, lend: none}
+	q := &queue{path: path, leaf: true, removed: true, promised: unlimited, guarantee: unlimited, max: unlimited, lend: unlimited}
 	for ; path != "" && q.parent == nil; path = path.Parent() {
 		if above := c.queue(path); above != nil && !above.leaf {
 			q.parent = above
@@ -73,7 +73,7 @@ func (c *Checker) leaf(path model.QueuePath) *queue {
 
 // grow adds queues beneath parent, and returns the sum of their guarantees.
 func (c *Checker) grow(queues []model.Queue, parent *queue, above model.QueuePath) amounts {
-	sum := amountsOf(nil, unnamed)
+	sum := unlimited
 	for _, configured := range queues {
 		q := &queue{path: above.Child(configured.Name), parent: parent, settings: configured.QueueSettings, leaf: len(configured.Queues) == 0}
 		s := &q.settings
@@ -95,100 +95,6 @@ func (c *Checker) grow(queues []model.Queue, parent *queue, above model.QueuePat
 		}
 	}
 	return sum
-}
-
-// capacity is all that the cluster has, at the most and at the least: no rule says whether
-// cordoned nodes and cards that are out count as live.
-func (c *Checker) capacity() (most, least amounts) {
-	for n := range c.nodes {
-		node := &c.nodes[n]
-		if node.Down {
-			continue
-		}
-		has := amountsOf(node.Capacity, resource.Largest)
-		has[licence], has[gpu] = 0, resource.Amount(len(node.Cards))*resource.Whole
-		most = most.plus(has.on(node))
-		for _, card := range node.Cards {
-			if card.Out != "" {
-				has[gpu] -= resource.Whole
-			}
-		}
-		if !node.Cordoned {
-			least = least.plus(has.on(node))
-		}
-	}
-	most[licence], least[licence] = c.config.Policy.Pools[Licence], c.config.Policy.Pools[Licence]
-	return most, least
-}
-
-// checkShrinking holds guarantees to the configuration, or to their proportion of live capacity, rounded either way.
-func (c *Checker) checkShrinking() {
-	most, least := c.capacity()
-	for _, q := range c.queues {
-		for r, promised := range q.promised {
-			low, high := promised, promised
-			atLeast, atMost, sum := least[r], most[r], resource.Amount(0)
-			if q.parent != nil {
-				atLeast, atMost = q.parent.guarantee[r], q.parent.guarantee[r]
-			}
-			for _, sibling := range c.queues {
-				if sibling.parent == q.parent {
-					sum += max(sibling.promised[r], 0)
-				}
-			}
-			if promised > 0 && atLeast < sum {
-				low = resource.MulDiv(promised, max(atLeast, 0), sum) - resource.Whole
-				high = min(promised, resource.MulDiv(promised, max(atMost, 0), sum)+resource.Whole)
-			}
-			if g := q.guarantee[r]; g < low || g > high {
-				c.fail(GuaranteesAreReal, "wrong guarantee", "%s is promised %d of %s, and has %d, outside %d to %d", q.path, promised, names[r], g, low, high)
-			}
-		}
-	}
-}
-
-// readShares takes the fair shares, and holds them to the bounds that any fair share has.
-func (c *Checker) readShares(reader Reader) {
-	for _, status := range reader.Queues(c.now) {
-		q := c.queue(status.Path)
-		if status.Removed {
-			q = c.leaf(status.Path)
-		}
-		if q == nil {
-			continue
-		}
-		q.share = amountsOf(status.FairShare, 0)
-		demand := amountsOf(status.Demand, 0)
-		if share := q.share[gpu]; share > demand[gpu] || (q.max[gpu] != unnamed && share > q.max[gpu]) {
-			c.fail(NoEvictionIsWasted, "wrong share", "%s has a share of %v, above its demand of %v or its max", q.path, status.FairShare, status.Demand)
-		}
-		for r := range q.share {
-			if _, named := status.FairShare[names[r]]; !named && r != gpu {
-				q.share[r] = unnamed
-			}
-		}
-	}
-}
-
-// spend charges running workers to budgets, up to a time. Every checked budget is by the day, in UTC.
-func (c *Checker) spend(until model.Time) {
-	midnight := until - until%model.Time(model.Day)
-	for _, q := range c.queues {
-		if midnight > c.now {
-			q.used, q.spent = 0, 0
-		}
-		cost := model.GPUTime(c.workers.used(q)[gpu]+c.gone.used(q)[gpu]) * model.GPUTime(until-max(c.now, midnight))
-		if q.used += cost; q.settings.Budget != nil {
-			q.spent += cost
-		}
-	}
-}
-
-func (q *queue) budget() (model.GPUTime, bool) {
-	if q.settings.Budget == nil {
-		return 0, false
-	}
-	return model.GPUTime(q.settings.Budget.GPUHours) * model.GPUTime(model.Hour), true
 }
 
 func (c *Checker) queue(path model.QueuePath) *queue {
@@ -217,22 +123,6 @@ func (q *queue) side(other *queue) []*queue {
 	return side
 }
 
-// outranks reports whether q's branch has a higher tier than other's, where the two part.
-func (q *queue) outranks(other *queue) bool {
-	mine, theirs := q.side(other), other.side(q)
-	return len(mine) > 0 && len(theirs) > 0 &&
-		model.Value(mine[len(mine)-1].settings.Tier, 0) > model.Value(theirs[len(theirs)-1].settings.Tier, 0)
-}
-
-func (q *queue) strict() bool {
-	for ; q != nil; q = q.parent {
-		if q.settings.Order != "" {
-			return q.settings.Order == model.OrderStrict
-		}
-	}
-	return false
-}
-
 // setter returns the nearest queue, from q upwards, that sets a field.
 func setter[T comparable](q *queue, field func(*model.QueueSettings) *T) *queue {
 	for q != nil && field(&q.settings) == nil {
@@ -256,18 +146,6 @@ func (c *Checker) grace(q *queue) model.Duration {
 	return inherited(q, c.config.Policy.Grace, func(s *model.QueueSettings) *model.Duration { return s.Grace })
 }
 
-// contested reports whether the tree has any guarantee, tier or rebalancing.
-func (c *Checker) contested() bool {
-	return c.config.Policy.Rebalance == model.RebalanceAlways || slices.ContainsFunc(c.queues, func(q *queue) bool {
-		return q.promised != amountsOf(nil, unnamed) || model.Value(q.settings.Tier, 0) != 0
-	})
-}
-
-// guaranteed reports whether ask, on top of a scene, is within the guarantee of one of these queues.
-func guaranteed(queues []*queue, s scene, ask amounts) bool {
-	return slices.ContainsFunc(queues, func(q *queue) bool { return within(s.used(q), ask, q.guarantee) })
-}
-
 // stands reports whether what an override sets is still shown as overridden.
 func stands(o model.Override, reported []model.QueueStatus) bool {
 	return slices.ContainsFunc(reported, func(status model.QueueStatus) bool {
@@ -277,27 +155,49 @@ func stands(o model.Override, reported []model.QueueStatus) bool {
 	})
 }
 
-// mayBeFair reports whether ask stays within q's fair share of something that it asks for.
-// A share of what nobody lacks does not bind, and no rule says which resources those are.
-func (q *queue) mayBeFair(used, ask amounts) bool {
-	for r := range gpuA {
-		if ask[r] > 0 && (q.share[r] == unnamed || used[r]+ask[r] <= q.share[r]+1) {
-			return true
-		}
+// rivals returns the two siblings at which the paths of two leaves part, or nil if they are one.
+func (q *queue) rivals(other *queue) (mine, theirs *queue) {
+	a, b := q.side(other), other.side(q)
+	if len(a) == 0 || len(b) == 0 {
+		return nil, nil
 	}
-	return false
+	return a[len(a)-1], b[len(b)-1]
 }
 
-// surelyFair reports whether ask stays within q's fair share of everything that it asks for.
-func (q *queue) surelyFair(used, ask amounts) bool {
-	for r := range gpuA {
-		if ask[r] > 0 && used[r]+ask[r] > q.share[r] {
-			return false
-		}
+func (q *queue) weight() model.Weight { return model.Value(q.settings.Weight, model.One) }
+
+// tier puts weight 0 "below all others".
+func (q *queue) tier() int {
+	if q.weight() == 0 {
+		return math.MinInt
 	}
-	return true
+	return model.Value(q.settings.Tier, 0)
 }
 
-// sharesDrift reports whether fair shares follow past use. They then move while a plan is made,
-// so those that are read after it cannot judge it.
-func (c *Checker) sharesDrift() bool { return c.config.Policy.HalfLife > 0 }
+// outranks reports whether q's branch has a higher tier than other's, where the two part.
+func (q *queue) outranks(other *queue) bool {
+	mine, theirs := q.rivals(other)
+	return mine != nil && mine.tier() > theirs.tier()
+}
+
+func (q *queue) order() model.Order {
+	for ; q != nil; q = q.parent {
+		if q.settings.Order != "" {
+			return q.settings.Order
+		}
+	}
+	return model.OrderFair
+}
+
+func (q *queue) strict() bool { return q.order() == model.OrderStrict }
+
+// siblings returns the other children of q's parent.
+func (c *Checker) siblings(q *queue) []*queue {
+	return slices.DeleteFunc(slices.Clone(c.queues), func(o *queue) bool { return o == q || o.parent != q.parent })
+}
+
+// contested reports whether the tree has anything by which one queue may destroy another's work.
+func (c *Checker) contested() bool {
+	return c.config.Policy.Rebalance == model.RebalanceAlways ||
+		slices.ContainsFunc(c.queues, func(q *queue) bool { return q.promised != unlimited || q.tier() != 0 })
+}

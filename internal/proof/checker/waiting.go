@@ -24,10 +24,10 @@ func (c *Checker) checkWaiting(reader Reader) {
 			return
 		case c.onHold(j) || reason.Kind == model.ReasonStrictOrder:
 			j.clock = nil
-		case c.fitsNow(j, j.least()):
+		case !j.firm() && c.fitsNow(j, j.least()): // A taker stays with the room that is cleared for it.
 			c.fail(NothingIdles, "idle", "%s fits, and waits: %s", j, reason.Message)
 		default:
-			c.wind(j)
+			c.wind(j, reason)
 		}
 		c.checkReason(j, reason)
 	}
@@ -96,6 +96,14 @@ func (c *Checker) checkReason(j *job, reason *model.Reason) {
 		holds = anyJob(func(o *job) bool { return o.record.Reservation != nil }) || c.behindPinned(j)
 	case model.ReasonEvicting, model.ReasonStuckVictim, model.ReasonMaxEvicting:
 		holds = slices.ContainsFunc(c.workers, func(w *worker) bool { return w.stopping })
+	case model.ReasonShare:
+		holds = anyJob(func(o *job) bool { return o.queue != j.queue || o.spec.User != j.spec.User })
+	case model.ReasonLoan:
+		holds = slices.ContainsFunc(c.workers, func(w *worker) bool { return len(w.job.lenders) > 0 })
+	case model.ReasonWindow:
+		holds = c.nextEdge() != model.Never
+	case model.ReasonUnsavedWork:
+		holds = slices.ContainsFunc(c.workers, func(w *worker) bool { return !w.job.spec.Checkpoint })
 	case model.ReasonNoRoom:
 		holds = !c.room(c.taken(j)).fits(j, j.least(), nil, func(ask amounts) bool {
 			return c.allowed(j, c.workers, ask)
@@ -108,71 +116,4 @@ func (c *Checker) checkReason(j *job, reason *model.Reason) {
 	if counted && !reason.Permanent && len(reason.Needs) == 0 && !strings.ContainsAny(reason.Message, "0123456789") {
 		c.fail(AllIsExplained, "no numbers in "+string(reason.Kind), "%s is told, without numbers: %s", j, reason.Message)
 	}
-}
-
-// checkReservations holds that room cleared for a job stays its own, and that none is held without a right.
-func (c *Checker) checkReservations() {
-	leaving := slices.ContainsFunc(c.workers, func(w *worker) bool { return w.stopping })
-	for _, j := range c.jobs {
-		r := j.record.Reservation
-		j.owed = j.owed && !c.overBudget(j) // "A spent budget stops new starts."
-		if j.owed = j.owed && (j.firm() || !c.outbid(j)); j.owed && !j.firm() {
-			c.fail(NoEvictionIsWasted, "room given up", "room was cleared for %s, and is no longer held for it", j)
-		}
-		if r == nil {
-			continue
-		}
-		holds := c.holds(j, r)
-		switch {
-		case len(holds) > 0 && !c.workers.of(j).staying().with(holds).whole(j):
-			c.fail(NobodyStarves, "part reserved", "%s holds room for a part of its gang", j)
-		case !c.hardware().takes(holds) || slices.ContainsFunc(holds, func(w *worker) bool { return c.nodes[w.node].Down }):
-			c.fail(NothingIdles, "useless reservation", "%s holds hardware that it cannot use", j)
-		case c.barred(j) != "":
-			c.fail(NothingIdles, "held job reserves", "%s holds room, and may not start: %s", j, c.barred(j))
-		case r.Firm && !leaving && len(c.withoutDoomed(c.workers)) == len(c.workers):
-			c.fail(NoEvictionIsWasted, "cleared and idle", "the victims of %s have gone, and it does not start", j)
-		}
-	}
-}
-
-// CouldStart reports whether a job has not ended, and would start if it had the cluster to itself.
-func (c *Checker) CouldStart(id model.JobID) bool {
-	j := c.byID[id]
-	if j == nil || j.state.Ended() || j.queue == nil {
-		return false
-	}
-	if hold := c.barred(j); hold == model.ReasonPaused || hold == model.ReasonSuspended {
-		return false
-	}
-	for _, after := range j.spec.After {
-		if c.byID[after.Job].state != model.Succeeded && !c.CouldStart(after.Job) {
-			return false
-		}
-	}
-	return c.room(nil).fits(j, j.least(), nil, func(ask amounts) bool { return c.allowed(j, nil, ask) })
-}
-
-// Starved returns the breach of promise 6 by the first of these jobs that could start, or nil.
-// The caller has given them all the time that they could need.
-func (c *Checker) Starved(ids []model.JobID, reader Reader) *Breach {
-	for _, id := range ids {
-		if c.CouldStart(id) {
-			c.fail(NobodyStarves, "starved", "%s never starts: %v", id, reader.Reason(id))
-		}
-	}
-	return c.breach
-}
-
-// Favoured reports whether promise 6 yields to a stream of work in a queue, as far as this job goes:
-// the stream is others' guaranteed work, or an administrator has put the job behind it for good.
-func (c *Checker) Favoured(stream model.QueuePath, id model.JobID) bool {
-	j, theirs := c.byID[id], c.leaf(stream)
-	if theirs == nil || j.queue == nil || (theirs == j.queue && c.config.Policy.Aging.Points == 0) {
-		return true
-	}
-	return (theirs != j.queue && slices.ContainsFunc(theirs.side(nil), func(q *queue) bool { return q.promised != amountsOf(nil, unnamed) })) ||
-		slices.ContainsFunc(j.queue.side(nil), func(q *queue) bool {
-			return model.Value(q.settings.Weight, model.One) == 0 || q.settings.Budget != nil
-		})
 }
