@@ -115,10 +115,10 @@ func (d *dice) part(shape *model.Shape) {
 	case d.sometimes(withMIG, 3):
 		delete(asks, resource.GPU)
 		shape.MIG = pick(d, "1g.10gb", "2g.20gb", "3g.40gb", "3g.40gb")
-	case d.sometimes(withGPUMemory, 4):
-		delete(asks, resource.GPU)
-		asks[resource.GPUMemory] = pick[resource.Amount](d, 10, 20, 40, 60) << 30
-	case d.sometimes(withGPUMemory, 4):
-		asks[resource.GPU], asks[resource.GPUMemory] = pick[resource.Amount](d, 100, 500), pick[resource.Amount](d, 20, 48, 80)<<30
+	case d.sometimes(withGPUMemory, 2):
+		asks[resource.GPU], asks[resource.GPUMemory] = pick[resource.Amount](d, 100, 500), pick[resource.Amount](d, 10, 20, 40, 48, 80)<<30
+		if d.oneIn(2) {
+			delete(asks, resource.GPU)
+		}
 	}
 }
