@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/report"
 	"allot.dev/allot/internal/store"
 	"allot.dev/allot/internal/wire"
 )
@@ -36,9 +37,12 @@ func TestWriteTakeover(t *testing.T) {
 	st, err := store.OpenSQLite(ctx, dir)
 	must(t, err)
 	must(t, st.Claim(ctx))
-	must(t, st.Commit(ctx, &store.Commit{Memory: &model.Memory{Now: model.TimeOf(time.Date(2100, 1, 10, 7, 3, 0, 0, time.UTC))}}))
+	begins := model.TimeOf(time.Date(2100, 1, 10, 7, 3, 0, 0, time.UTC))
+	must(t, st.Commit(ctx, &store.Commit{Memory: &model.Memory{Now: begins}}))
+	must(t, st.PutSpans(ctx, []*report.Span{{From: begins - 1, To: begins}}, storedStep)) // Or it stores figures for each day until then.
 	must(t, st.Close())
 	h := start(t, dir, string(cluster), func(o *Options, b *paperBackend) { o.Backend = slowBackend{b} })
+	h.awaitFigures()
 
 	settle := func() (wake model.Time) {
 		for range 5 {
