@@ -3,8 +3,8 @@ package engine
 import (
 	"slices"
 
+	"allot.dev/allot/internal/engine/state"
 	"allot.dev/allot/internal/model"
-	"allot.dev/allot/internal/quota"
 )
 
 // Configure replaces the configuration, or returns model.Faults and keeps the old one.
@@ -15,98 +15,49 @@ func (e *Engine) Configure(now model.Time, config model.Config, by model.User) e
 		return faults
 	}
 	e.config = config
-	e.emit(model.Event{Topic: model.TopicConfig, By: by, Message: "configuration loaded"})
+	e.state.Emit(model.Event{Topic: model.TopicConfig, By: by, Message: "configuration loaded"})
 	e.reconfigure()
 	return nil
 }
 
 func (e *Engine) reconfigure() {
-	e.outsideEvent()
-	for _, r := range e.claims {
-		r.ReviewAt = min(r.ReviewAt, e.now) // Its victims may come of age sooner now.
+	e.state.OutsideEvent()
+	for _, r := range e.state.Claims {
+		r.ReviewAt = min(r.ReviewAt, e.state.Now) // Its victims may come of age sooner now.
 	}
 	e.pruneOverrides()
 	e.rebuild()
 }
 
-// rebuild makes the queue tree anew and files every job in it, keeping seats and history.
+// rebuild makes the queue tree anew and files every job in it, keeping cover and history.
 // It takes time in proportion to the jobs, so only a new configuration or a new kind of hardware may call it.
 func (e *Engine) rebuild() {
-	e.publish()
-	e.tree.Close()
-	history := e.queueRecords()
-	jobs := e.allJobs()
-	for _, j := range jobs {
-		j.Cover = j.record().Cover
-		before := e.withdraw(j)
-		e.tidy(j, before)
-		j.shares, j.wanted = nil, nil
-	}
-	for _, q := range e.queues {
-		e.timers.set(&q.timer, model.Never)
-	}
-	e.build(jobs, history)
+	e.runner.Publish()
+	e.build(e.state.Dismantle())
 	if e.options.Track {
-		for _, q := range e.queues[1:] {
-			e.unstored.queues = append(e.unstored.queues, q.Record())
-		}
-	}
-	for _, j := range jobs {
-		e.store(j)
+		e.stored.queues = append(e.stored.queues, e.state.Tree.Records()...)
 	}
 }
 
-// build makes the queue tree, and enters in it jobs whose workers and holds are on their nodes already.
-func (e *Engine) build(jobs []*job, history []model.QueueRecord) {
-	config := overridden(e.config, e.overrides)
-	e.policy = &config.Policy
-	e.cluster.Configure(config.Policy)
-	occupied := make([]model.QueuePath, len(jobs))
-	for i, j := range jobs {
-		occupied[i] = j.Spec.Queue
+// build makes the queue tree, and enters in it the jobs, whose workers and holds are on their nodes already.
+func (e *Engine) build(history []model.QueueRecord) {
+	blueprint := state.Blueprint{
+		Config: overridden(e.config, e.overrides), Plain: e.config.Queues, History: history, Capacity: e.capacity, Appraise: e.desk.Appraise,
 	}
 	if e.needsNoQueue {
-		occupied, e.needsNoQueue = append(occupied, model.NoQueue), false
+		blueprint.Extra, e.needsNoQueue = []model.QueuePath{model.NoQueue}, false
 	}
-	slices.Sort(occupied)
-	e.tree = quota.New(e.reg, config, slices.Compact(occupied))
-	e.tree.SetTime(e.now)
-	e.dropOverrides("removed with its queue", func(o model.Override) bool { return e.tree.Queue(o.Queue) == nil })
-	e.buildQueues()
-	var models []string
-	for _, q := range e.queues {
-		models = append(models, q.models...)
-	}
-	e.cluster.CountModels(models)
-	e.rebalances = slices.ContainsFunc(e.queues, func(q *queue) bool { return q.Rebalances })
-	e.inventory, e.hardwareChanged = e.cluster.Inventory(), false
-	e.countCapacity()
-
-	e.loading = true
-	for _, j := range jobs {
-		j.leaf = e.leafAt(j.Spec.Queue)
-		e.appraise(j)
-		for _, w := range j.workers {
-			w.charge = w.alloc.Charge()
-			w.chargeQueue(1)
-		}
-		if r := j.reservation; r != nil {
-			r.demand = e.demandOf(r)
-			r.enterQueues(1)
-		}
-		e.recharge(j, j.Cover)
-		j.Cover = nil
-	}
-	e.loading = false
-	for _, q := range slices.Backward(e.queues) {
-		q.Settle()
-	}
-	for _, j := range jobs {
-		e.file(j)
-		if j.runs() {
-			e.announce(j)
+	s := e.state
+	e.desk.Profiles, e.explainer = e.config.Profiles, nil
+	s.Build(blueprint)
+	e.inventory, e.hardwareChanged = s.Cluster.Inventory(), false
+	e.removed = slices.DeleteFunc(slices.Clone(s.Queues), func(q *state.Queue) bool { return !q.Removed })
+	e.dropOverrides("removed with its queue", func(o model.Override) bool { return s.Tree.Queue(o.Queue) == nil })
+	e.warnOfShortfall()
+	// A node and a leaf have one reservation, even if the models are new.
+	for _, r := range slices.Clone(s.Reservations) {
+		if r.Job.Leaf.ReservationFor(r.Model) != r {
+			s.Drop(r)
 		}
 	}
-	e.loadHistory(history)
-	e.reopenKinds()
 }

@@ -5,19 +5,21 @@
 // a fact; Decide acts on all of them together. A plan is only a proposal, which
 // callers must make durable before they start or stop anything.
 //
+// This package takes the facts in. Each of those beneath it imports only those before it: words and rules,
+// state, admit and job, pending and calendar, preempt, decide and explain.
+//
 // An Engine is not safe for concurrent use.
 package engine
 
 import (
-	"cmp"
 	"errors"
-	"maps"
-	"slices"
 
+	"allot.dev/allot/internal/engine/admit"
+	"allot.dev/allot/internal/engine/decide"
+	"allot.dev/allot/internal/engine/explain"
+	"allot.dev/allot/internal/engine/job"
+	"allot.dev/allot/internal/engine/state"
 	"allot.dev/allot/internal/model"
-	"allot.dev/allot/internal/placement"
-	"allot.dev/allot/internal/quota"
-	"allot.dev/allot/internal/resource"
 )
 
 // Options are what differs between the places where the engine runs.
@@ -29,7 +31,7 @@ type Options struct {
 	Served bool
 	// Patient makes a job that could never start wait, explained, instead of being rejected.
 	Patient bool
-	// Exhaustive tries every waiting class after every change. It is the slow reference for parking.
+	// Exhaustive tries every waiting class after every change. It is the slow reference for the line.
 	Exhaustive bool
 }
 
@@ -39,104 +41,57 @@ var (
 	ErrNoQueue = errors.New("no such queue")
 )
 
-// The books that a running worker is in, and the views that room is looked for in.
-const (
-	running = placement.Present | placement.Staying
-	// planned is what will be on a node once the evictions under way are over.
-	planned = placement.Staying | placement.Claimed
-	// loose sees past soft reservations, as a job within its guarantee does.
-	loose = placement.Present | planned
-	soft  = placement.Held | placement.Lent
-)
-
 // Engine holds the state of one cluster.
 type Engine struct {
-	options     Options
-	now         model.Time
-	tick, epoch uint64
+	options   Options
+	state     *state.State
+	desk      *admit.Desk
+	runner    *job.Runner
+	scheduler *decide.Scheduler
+	// explainer holds from one change to the next.
+	explainer *explain.Explainer
 
 	config    model.Config
-	policy    *model.Policy
 	overrides []model.Override
-	reg       *resource.Registry
-	tree      *quota.Tree
-	queues    []*queue // by quota.Queue.ID
-	removed   []*queue // the leaves that stay only for their jobs
-	// rebalances says that fair shares matter somewhere; loading, that stored seats are being taken.
-	rebalances, loading bool
-
-	cluster    *placement.Cluster
-	inventory  uint64
-	hosts      []host // by placement.Node.ID
-	occupants  map[model.OccupantID]*occupant
-	homeless   map[model.NodeName][]*occupant // those whose node is unknown
-	nodeSets   map[string][]model.NodeName
-	disruption map[string]int
-	// hardwareChanged puts off what follows from a change of nodes until all of one instant are in.
-	hardwareChanged, setsChanged bool
 	// needsNoQueue has the next tree made with a leaf for model.NoQueue.
 	needsNoQueue bool
-	shortfall    string // the last warning about shrunken guarantees
+	removed      []*state.Queue // the leaves that stay only for their jobs
 
-	jobs               map[model.JobID]*job
-	bySeq              map[uint64]*job
-	arrays             map[model.JobID]*account
-	borrowers, movable []*job // in the order of compareExposure
-	impossible         []*job
-	barred             []*job
-	overdue            []*job // with a worker that will not exit
-	concluded          []*job // ended, with dependents that have yet to hear of it
-	evicting           int
-
-	claims, reservations []*reservation // firm and soft, oldest first
-	// reviews are the soft ones that wait for a job with no time limit, in the order of byReview.
-	reviews []*reservation
-
-	kinds   kindTable
-	classes map[classKey]*class
-	parking
-	timers timerHeap
-
-	plan     model.Plan
-	news     []*job // those with an event or an action to send
-	unstored changeLog
-	reasons  reasonCache
+	hardware
+	// unfinished says that the last decision ran out of steps.
+	unfinished bool
+	stored     stored
 }
 
-// advance moves the clock, which never runs backwards.
-func (e *Engine) advance(now model.Time) {
-	if now > e.now {
-		e.earn(now.Sub(e.now))
-		e.now = now
-		e.tree.SetTime(now)
+// Decide returns all actions and events since the last Decide. Call it after all the facts of one instant, and at NextWake.
+func (e *Engine) Decide(now model.Time) model.Plan {
+	e.advance(now)
+	e.expireOverrides()
+	e.takeStock()
+	e.runner.RingTimers()
+	e.runner.Publish()
+	e.unfinished = !e.scheduler.Decide()
+	e.runner.Publish()
+	plan := e.state.Outbox
+	e.state.Outbox, e.explainer = model.Plan{}, nil
+	return plan
+}
+
+// NextWake is when Decide must be called if nothing else happens, or model.Never.
+// It is the time of the last Decide if that ran out of steps.
+func (e *Engine) NextWake() model.Time {
+	if e.unfinished {
+		return e.state.Now
 	}
+	return min(e.scheduler.NextWake(), e.nextExpiry(), e.nextStock())
 }
 
-// outsideEvent begins a new epoch, in which every job may evict out of rank once more.
-func (e *Engine) outsideEvent() {
-	e.epoch++
-	for _, j := range slices.Clone(e.barred) {
-		e.update(j, func() {})
-		e.changed()
-	}
+// Report takes a back end's word on one worker. Exit code 0 finishes the worker, and the job succeeds
+// when all have finished; another code stops the rest, and the job retries or fails. A worker that
+// was told to stop may exit with any code.
+func (e *Engine) Report(now model.Time, r model.Report) {
+	e.advance(now)
+	e.runner.Report(r)
 }
 
-func (e *Engine) nextTick() uint64 {
-	e.tick++
-	return e.tick
-}
-
-func (e *Engine) emit(event model.Event) {
-	event.Time = e.now
-	if n := len(e.plan.Events); n == cap(e.plan.Events) {
-		e.plan.Events = slices.Grow(e.plan.Events, n) // append would copy a long list far more often.
-	}
-	e.plan.Events = append(e.plan.Events, event)
-}
-
-// allJobs returns the jobs in the order of submission. Only rare events may call it.
-func (e *Engine) allJobs() []*job {
-	return slices.SortedFunc(maps.Values(e.jobs), bySeq)
-}
-
-func bySeq(a, b *job) int { return cmp.Compare(a.Seq, b.Seq) }
+func (e *Engine) advance(now model.Time) { e.state.Advance(now) }

@@ -4,79 +4,70 @@ import (
 	"fmt"
 	"slices"
 
+	"allot.dev/allot/internal/engine/state"
 	"allot.dev/allot/internal/model"
-	"allot.dev/allot/internal/placement"
 	"allot.dev/allot/internal/resource"
 	"allot.dev/allot/internal/sorted"
 )
 
-// host is who holds room on one node.
-type host struct {
-	workers      []*worker      // in the order of compareWorkers
-	reservations []*reservation // firm and soft, oldest first
-	occupants    []*occupant
-	isShifted    bool
-	seen         uint64 // by the search of that number
-}
+// hardware is what the engine keeps of the nodes beside the state.
+type hardware struct {
+	occupants map[model.OccupantID]*state.Occupant
+	homeless  map[model.NodeName][]*state.Occupant // those whose node is unknown
+	nodeSets  map[string][]model.NodeName
+	// windowed has the nodes with a window to come or under way, as they were given. nextWindow is when one next begins or ends.
+	windowed   map[model.NodeName]model.Node
+	nextWindow model.Time
 
-func (e *Engine) host(n *placement.Node) *host { return &e.hosts[n.ID] }
+	inventory uint64
+	// hardwareChanged puts off what follows from a change of nodes until all of one instant are in.
+	hardwareChanged bool
+	// alive is the capacity as it was last counted, and lost what it was before each recent loss.
+	alive     resource.Vector
+	lost      []model.LostCapacity
+	shortfall string // the last warning about guarantees that cannot be met
+}
 
 // SetNode adds or replaces a node. One that is down loses its workers at once: they need no Report.
 func (e *Engine) SetNode(now model.Time, spec model.Node, by model.User) {
 	e.advance(now)
-	e.outsideEvent()
-	known := e.cluster.Node(spec.Name)
+	s := e.state
+	s.OutsideEvent()
+	inForce := e.inForce(spec)
+	known := s.Cluster.Node(spec.Name)
 	if known != nil {
-		if message := nodeNews(known.Spec(), &spec); message != "" {
-			e.emit(model.Event{Topic: model.TopicNode, Node: spec.Name, By: by, Message: message})
+		if message := nodeNews(s.Now, known.Spec(), &inForce); message != "" {
+			s.Emit(model.Event{Topic: model.TopicNode, Node: spec.Name, By: by, Message: message})
 		}
 	}
-	n := e.putNode(spec)
-	if known == nil {
-		for _, o := range e.homeless[spec.Name] {
-			e.seatOccupant(o)
-		}
-		delete(e.homeless, spec.Name)
+	h := s.SetNode(inForce)
+	for _, o := range e.homeless[spec.Name] {
+		s.AddOccupant(o)
 	}
+	delete(e.homeless, spec.Name)
 	if spec.Down {
-		e.evacuate(n)
+		e.runner.Evacuate(h)
 	}
-	for _, r := range slices.Clone(e.host(n).reservations) {
-		r.noteFills()
-		unusable := func(h hold) bool { return h.alloc.Node == n && !e.usable(h.alloc) }
-		if slices.ContainsFunc(r.holds, unusable) {
-			e.update(r.job, func() { e.release(r.job) })
+	for _, r := range h.Reservations() {
+		if slices.ContainsFunc(r.Holds, func(held state.Hold) bool { return held.Alloc.Node == h.Node && !s.FitsAgain(held.Alloc, 0) }) {
+			s.Drop(r)
 		}
 	}
-	e.freed(n)
 	e.hardwareChanged = true
-	e.releaseDependents()
+	e.runner.ReleaseDependents()
 }
 
-func (e *Engine) putNode(spec model.Node) *placement.Node {
-	n := e.cluster.SetNode(spec)
-	for len(e.hosts) <= n.ID {
-		e.hosts = append(e.hosts, host{})
-	}
-	return n
-}
-
-// usable reports whether an alloc would fit its node if that were empty.
-func (e *Engine) usable(a *placement.Alloc) bool { return e.fitsAgain(a, 0) }
-
-// fitsAgain reports whether a booked alloc fits beside all else in a view.
-func (e *Engine) fitsAgain(a *placement.Alloc, view placement.Books) bool {
-	defer e.cluster.Book(a, a.Books())
-	e.cluster.Book(a, 0)
-	return e.cluster.Admits(a, view)
-}
-
-func nodeNews(was, is *model.Node) string {
+func nodeNews(now model.Time, was, is *model.Node) string {
 	switch {
 	case was.Down != is.Down && is.Down:
 		return "down"
 	case was.Down != is.Down:
 		return "up"
+	case was.Cordoned != is.Cordoned && underWay(is, now):
+		return "out of service for a window"
+	case len(is.Windows) > 0 && !slices.Contains(was.Windows, is.Windows[len(is.Windows)-1]):
+		last := is.Windows[len(is.Windows)-1]
+		return fmt.Sprintf("goes out of service in %s, for %s", max(last.From.Sub(now), 0).Rough(), last.Until.Sub(max(last.From, now)).Rough())
 	case was.Cordoned != is.Cordoned && is.Cordoned:
 		return "drained"
 	case was.Cordoned != is.Cordoned:
@@ -96,35 +87,46 @@ func nodeNews(was, is *model.Node) string {
 
 // RemoveNode forgets a node, which loses its workers.
 func (e *Engine) RemoveNode(now model.Time, name model.NodeName) {
-	n := e.cluster.Node(name)
+	n := e.state.Cluster.Node(name)
 	if n == nil {
 		return
 	}
 	spec := *n.Spec()
-	spec.Down = true
+	spec.Down, spec.Windows = true, nil
 	e.SetNode(now, spec, "")
-	for _, o := range e.host(n).occupants {
-		e.cluster.Book(o.alloc, 0)
-		o.alloc = nil
+	h := e.state.Host(n)
+	for _, o := range slices.Clone(h.Occupants) {
+		e.state.DropOccupant(o)
 		e.homeless[name] = append(e.homeless[name], o)
 	}
-	*e.host(n) = host{}
-	e.shifted = sorted.Without(e.shifted, n)
-	e.reopenKinds()
-	e.cluster.RemoveNode(name)
+	e.state.RemoveNode(h)
 }
 
-func (e *Engine) evacuate(n *placement.Node) {
-	for len(e.host(n).workers) > 0 {
-		j := e.host(n).workers[0].job
-		e.update(j, func() {
-			for _, w := range slices.Clone(j.workers) {
-				if w.alloc.Node == n {
-					e.drop(w)
-				}
-			}
-			e.lose(j, model.CauseNodeLost, fmt.Sprintf("node %s is down", n.Spec().Name))
-		})
+// SetOccupant adds or replaces something that Allot did not start.
+func (e *Engine) SetOccupant(now model.Time, spec model.Occupant) {
+	e.RemoveOccupant(now, spec.ID)
+	e.addOccupant(spec)
+}
+
+func (e *Engine) addOccupant(spec model.Occupant) {
+	o := &state.Occupant{Occupant: spec}
+	if e.occupants[spec.ID] = o; !e.state.AddOccupant(o) {
+		e.homeless[spec.Placement.Node] = append(e.homeless[spec.Placement.Node], o)
+	}
+}
+
+// RemoveOccupant frees an occupant's room.
+func (e *Engine) RemoveOccupant(now model.Time, id model.OccupantID) {
+	e.advance(now)
+	e.state.OutsideEvent()
+	o := e.occupants[id]
+	if delete(e.occupants, id); o == nil {
+		return
+	}
+	if node := o.Placement.Node; o.Alloc != nil {
+		e.state.DropOccupant(o)
+	} else if e.homeless[node] = sorted.Without(e.homeless[node], o); len(e.homeless[node]) == 0 {
+		delete(e.homeless, node)
 	}
 }
 
@@ -132,90 +134,20 @@ func (e *Engine) evacuate(n *placement.Node) {
 func (e *Engine) SetNodeSet(now model.Time, name string, nodes []model.NodeName) {
 	e.advance(now)
 	e.nodeSets[name] = nodes
-	e.cluster.SetNodeSet(name, nodes)
-	e.hardwareChanged, e.setsChanged = true, true
+	e.state.Cluster.SetNodeSet(name, nodes)
+	e.hardwareChanged = true
 }
 
 // RemoveNodeSet forgets a set, which then allows no node.
 func (e *Engine) RemoveNodeSet(now model.Time, name string) {
 	e.advance(now)
 	delete(e.nodeSets, name)
-	e.cluster.RemoveNodeSet(name)
-	e.hardwareChanged, e.setsChanged = true, true
+	e.state.Cluster.RemoveNodeSet(name)
+	e.hardwareChanged = true
 }
 
 // SetDisruption says how many more workers that name this budget may be evicted. Below zero removes the budget.
 func (e *Engine) SetDisruption(now model.Time, name string, allowed int) {
 	e.advance(now)
-	if e.disruption[name] = allowed; allowed < 0 {
-		delete(e.disruption, name)
-	}
-	e.changed()
-}
-
-// takeStock catches up with the nodes, once for all that changed at one instant.
-func (e *Engine) takeStock() {
-	// Even empty, a removed queue would be somebody's sibling, which a restored engine would not know.
-	if slices.ContainsFunc(e.removed, func(q *queue) bool { return q.waitingJobs+q.runningJobs == 0 }) {
-		e.rebuild()
-	}
-	if !e.hardwareChanged {
-		return
-	}
-	e.hardwareChanged = false
-	e.changed()
-	if e.inventory != e.cluster.Inventory() {
-		e.rebuild()
-		return
-	}
-	if e.setsChanged {
-		e.setsChanged = false
-		e.reopenKinds()
-	}
-	e.countCapacity()
-	for _, j := range slices.Clone(e.impossible) {
-		if e.obstacle(j) == nil {
-			e.update(j, func() { j.impossible = nil })
-		}
-	}
-	for _, k := range e.kinds.byID {
-		if k == nil || k.growing || e.cluster.Possible(&k.request) == nil {
-			continue
-		}
-		for _, j := range e.allJobs() {
-			if slices.ContainsFunc(j.filed.classes, func(c *class) bool { return c.kind == k }) {
-				e.update(j, func() {
-					e.release(j)
-					e.appraise(j)
-				})
-			}
-		}
-	}
-}
-
-func (e *Engine) countCapacity() {
-	counted := e.cluster.Capacity()
-	live := slices.Clone(counted)
-	for i := range resource.Index(e.reg.Len()) {
-		if e.cluster.Uncounted(i) {
-			live.Set(i, resource.Unbounded)
-		}
-	}
-	if e.tree.SetCapacity(live, counted) || e.tree.HasFloors() {
-		e.wakeEverything()
-	}
-	e.usageChanged(e.queues[0])
-	e.claimsDue = true
-
-	shortfall := ""
-	if promised, alive := e.tree.Shrunk(); len(promised) > 0 {
-		shortfall = fmt.Sprintf("guarantees add up to %s, but only %s is alive; they shrink in proportion until there is more",
-			e.reg.List(promised), e.reg.List(alive))
-	}
-	if shortfall != e.shortfall && shortfall != "" {
-		e.emit(model.Event{Topic: model.TopicWarning, Message: shortfall})
-	} else if shortfall != e.shortfall {
-		e.emit(model.Event{Topic: model.TopicConfig, Message: "guarantees are whole again"})
-	}
-	e.shortfall = shortfall
+	e.state.SetDisruption(name, allowed)
 }

@@ -11,7 +11,7 @@ import (
 // Override lays settings over a queue's own, until o.Until if that is set.
 func (e *Engine) Override(now model.Time, o model.Override) error {
 	e.advance(now)
-	if e.tree.Queue(o.Queue) == nil {
+	if e.state.Tree.Queue(o.Queue) == nil {
 		return fmt.Errorf("%w: %q", ErrNoQueue, o.Queue)
 	}
 	// A lasting override joins the one before it, so that the list does not grow with use.
@@ -34,9 +34,9 @@ func (e *Engine) Override(now model.Time, o model.Override) error {
 	e.overrides = overrides
 	message := "set " + describeSettings(o.Set)
 	if o.Until != 0 {
-		message += " for " + o.Until.Sub(e.now).Rough()
+		message += " for " + o.Until.Sub(e.state.Now).Rough()
 	}
-	e.emit(model.Event{Topic: model.TopicQueue, Queue: o.Queue, By: o.By, Message: message})
+	e.state.Emit(model.Event{Topic: model.TopicQueue, Queue: o.Queue, By: o.By, Message: message})
 	e.reconfigure()
 	return nil
 }
@@ -69,11 +69,11 @@ func (e *Engine) withoutUndone(overrides []model.Override, o model.Override) []m
 // ClearOverrides returns a queue to what the configuration says.
 func (e *Engine) ClearOverrides(now model.Time, path model.QueuePath, by model.User) error {
 	e.advance(now)
-	if e.tree.Queue(path) == nil {
+	if e.state.Tree.Queue(path) == nil {
 		return fmt.Errorf("%w: %q", ErrNoQueue, path)
 	}
 	e.overrides = slices.DeleteFunc(slices.Clone(e.overrides), func(o model.Override) bool { return o.Queue == path })
-	e.emit(model.Event{Topic: model.TopicQueue, Queue: path, By: by, Message: "overrides removed"})
+	e.state.Emit(model.Event{Topic: model.TopicQueue, Queue: path, By: by, Message: "overrides removed"})
 	e.reconfigure()
 	return nil
 }
@@ -94,10 +94,10 @@ func (e *Engine) nextExpiry() model.Time {
 }
 
 func (e *Engine) expireOverrides() {
-	if e.nextExpiry() > e.now {
+	if e.nextExpiry() > e.state.Now {
 		return
 	}
-	e.dropOverrides("lapsed", func(o model.Override) bool { return o.Until != 0 && o.Until <= e.now })
+	e.dropOverrides("lapsed", func(o model.Override) bool { return o.Until != 0 && o.Until <= e.state.Now })
 	e.reconfigure()
 }
 
@@ -106,7 +106,7 @@ func (e *Engine) dropOverrides(why string, drop func(model.Override) bool) {
 		if !drop(o) {
 			return false
 		}
-		e.emit(model.Event{Topic: model.TopicQueue, Queue: o.Queue, Message: "override " + describeSettings(o.Set) + " " + why})
+		e.state.Emit(model.Event{Topic: model.TopicQueue, Queue: o.Queue, Message: "override " + describeSettings(o.Set) + " " + why})
 		return true
 	})
 }
@@ -114,7 +114,7 @@ func (e *Engine) dropOverrides(why string, drop func(model.Override) bool) {
 // overridden returns the configuration in force.
 func overridden(config model.Config, overrides []model.Override) model.Config {
 	if len(config.Queues) == 0 {
-		config.Queues = []model.Queue{{Name: string(model.DefaultQueue), QueueSettings: model.QueueSettings{Order: model.OrderFair}}}
+		config.Queues = []model.Queue{{Name: string(model.DefaultQueue)}}
 	}
 	config.Queues = walk(config.Queues, "", func(path model.QueuePath, q *model.Queue) {
 		for _, o := range overrides {

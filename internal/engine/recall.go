@@ -16,43 +16,44 @@ func (e *Engine) Recall(now, since model.Time, stored model.Facts) {
 	e.advance(now)
 	earlier := e.asItWas(since, stored)
 	counted := map[model.QueuePath]bool{}
-	for _, q := range e.queues[1:] {
-		counted[q.Record().Queue] = q.Settings.Budget != nil
+	for _, q := range e.state.Queues[1:] {
+		counted[q.StoredPath()] = q.Settings.Budget != nil
 	}
 	e.overrides = slices.Concat(stored.Memory.Overrides, e.overrides)
 	e.reconfigure()
 
-	past := slices.DeleteFunc(slices.Clone(stored.Queues), func(r model.QueueRecord) bool { return !r.OfUser })
-	for _, q := range earlier.queues[1:] {
-		if own := e.tree.Queue(q.Path); own != nil {
-			record := q.Record()
-			if budget := own.Settings.Budget; budget != nil {
-				periodStart, _ := budget.Window(e.now)
-				if record.At < periodStart {
-					record.Spent = 0
-				}
-				if !counted[record.Queue] { // An override set the budget, so that time counts as a time without a server does.
-					record.Spent += model.GPUTimeOf(q.Present.At(resource.GPUIndex), e.now.Sub(max(record.At, periodStart)))
-				}
+	past := earlier.state.Tree.Records()
+	for i := range past {
+		record := &past[i]
+		if halfLife := e.state.Policy.HalfLife; halfLife > 0 {
+			for name, amount := range record.Past {
+				record.Past[name] = int64(quota.Decay(resource.Amount(amount), e.state.Now.Sub(record.At), halfLife))
 			}
-			if halfLife := e.policy.HalfLife; halfLife > 0 {
-				record.Past = int64(quota.Decay(resource.Amount(record.Past), e.now.Sub(record.At), halfLife))
-			}
-			past = append(past, record)
+		}
+		own, q := e.state.Tree.Queue(record.Queue), earlier.state.Tree.Queue(record.Queue)
+		if record.OfUser || own == nil || q == nil || own.Settings.Budget == nil {
+			continue
+		}
+		periodStart, _ := own.Settings.Budget.Window(e.state.Now)
+		if record.At < periodStart {
+			record.Spent = 0
+		}
+		if !counted[record.Queue] { // An override set the budget, so that time counts as a time without a server does.
+			record.Spent += model.GPUTimeOf(q.Present.At(resource.GPUIndex), e.state.Now.Sub(max(record.At, periodStart)))
 		}
 	}
-	history := joinHistory(past, e.queueRecords(), stored.Memory.Tick)
-	e.tick += stored.Memory.Tick
+	history := joinHistory(past, e.state.Tree.Records(), stored.Memory.Tick, e.state.Now)
+	e.state.Tick += stored.Memory.Tick
 	for _, record := range stored.Jobs {
-		if j := e.jobs[record.Spec.ID]; j != nil {
-			e.update(j, func() { Continue(&j.JobRecord, &record) })
+		if j := e.state.Jobs[record.Spec.ID]; j != nil {
+			e.state.Update(j, func() { Continue(&j.JobRecord, &record) })
 		}
 	}
-	e.loadHistory(history)
+	e.state.Settle()
+	e.state.Tree.Load(history)
 	e.reconfigure()
-	e.unstored.queues = append(e.unstored.queues, e.queueRecords()...)
 	for _, record := range stored.Jobs {
-		if j := e.jobs[record.Spec.ID]; j != nil && record.Suspended {
+		if j := e.state.Jobs[record.Spec.ID]; j != nil && record.Suspended {
 			_ = e.Suspend(now, record.Spec.ID, "") // The job exists.
 		}
 	}
@@ -63,29 +64,33 @@ func (e *Engine) asItWas(then model.Time, stored model.Facts) *Engine {
 	stored.Config, stored.Nodes = e.config, e.nodeSpecs()
 	stored.Jobs = slices.DeleteFunc(slices.Clone(stored.Jobs), func(r model.JobRecord) bool { return len(r.Workers) == 0 })
 	earlier, _ := New(then, stored, Options{}) // The configuration is in force, so it is valid.
-	earlier.tree.Close()
+	earlier.state.Tree.Close()
 	return earlier
 }
 
 // joinHistory adds earlier records, whose ticks end at lastTick, to later ones whose ticks began again at zero.
-func joinHistory(earlier, later []model.QueueRecord, lastTick uint64) []model.QueueRecord {
-	subject := func(r model.QueueRecord) model.QueueRecord {
-		return model.QueueRecord{Queue: r.Queue, OfUser: r.OfUser, User: r.User}
-	}
-	places := map[model.QueueRecord]int{}
+func joinHistory(earlier, later []model.QueueRecord, lastTick uint64, now model.Time) []model.QueueRecord {
+	places := map[model.Subject]int{}
 	for i := range later {
-		if places[subject(later[i])] = i; later[i].Turn > 0 {
+		if places[later[i].Subject()] = i; later[i].Turn > 0 {
 			later[i].Turn += lastTick
 		}
 	}
 	for _, old := range earlier {
-		if i, ok := places[subject(old)]; ok {
-			r := &later[i]
-			r.Turn, r.LastStart = max(r.Turn, old.Turn), max(r.LastStart, old.LastStart)
-			r.Past, r.Spent = r.Past+old.Past, r.Spent+old.Spent
-		} else if old.OfUser {
+		i, known := places[old.Subject()]
+		if old.At = now; !known {
 			later = append(later, old)
+			continue
 		}
+		r := &later[i]
+		r.Turn, r.LastStart, r.Spent = max(r.Turn, old.Turn), max(r.LastStart, old.LastStart), r.Spent+old.Spent
+		for name, amount := range r.Past {
+			if old.Past == nil {
+				old.Past = map[string]int64{}
+			}
+			old.Past[name] += amount
+		}
+		r.Past = old.Past
 	}
 	return later
 }
@@ -102,5 +107,6 @@ func Continue(found, stored *model.JobRecord) {
 	}
 	found.Submitted = min(found.Submitted, stored.Submitted)
 	found.Runs, found.Evictions, found.Failures = found.Runs+stored.Runs, found.Evictions+stored.Evictions, found.Failures+stored.Failures
+	found.LostToQueues, found.LostToPriority = found.LostToQueues+stored.LostToQueues, found.LostToPriority+stored.LostToPriority
 	found.LastEviction = cmp.Or(found.LastEviction, stored.LastEviction)
 }

@@ -42,7 +42,7 @@ func TestRecall(t *testing.T) {
 		}
 		got, want := late.Facts(), steady.Facts()
 		for i, w := range want.Queues {
-			if g := got.Queues[i]; g.Spent != w.Spent || (w.Spent == 0 && !w.OfUser) || max(g.Past-w.Past, w.Past-g.Past) > w.Past/1000 {
+			if g := got.Queues[i]; g.Spent != w.Spent || (w.Spent == 0 && !w.OfUser) || max(g.Past[""]-w.Past[""], w.Past[""]-g.Past[""]) > w.Past[""]/1000 {
 				t.Errorf("at %d: got %+v, want %+v", now, g, w)
 			}
 		}

@@ -5,10 +5,12 @@ import (
 	"maps"
 	"slices"
 
+	"allot.dev/allot/internal/engine/admit"
+	"allot.dev/allot/internal/engine/calendar"
+	"allot.dev/allot/internal/engine/decide"
+	"allot.dev/allot/internal/engine/job"
+	"allot.dev/allot/internal/engine/state"
 	"allot.dev/allot/internal/model"
-	"allot.dev/allot/internal/placement"
-	"allot.dev/allot/internal/resource"
-	"allot.dev/allot/internal/sorted"
 )
 
 // New returns an engine that holds these facts; a fresh one needs only Config and Nodes.
@@ -18,148 +20,108 @@ func New(now model.Time, facts model.Facts, options Options) (*Engine, error) {
 	if faults := facts.Config.Validate(); faults != nil {
 		return nil, faults
 	}
-	reg := resource.NewRegistry()
-	e := &Engine{
-		options: options, now: max(now, facts.Memory.Now),
-		tick: facts.Memory.Tick, epoch: max(facts.Memory.Epoch, 1),
-		config: facts.Config, overrides: facts.Memory.Overrides, shortfall: facts.Memory.Shortfall,
-		reg: reg, cluster: placement.New(reg),
-		occupants: map[model.OccupantID]*occupant{}, homeless: map[model.NodeName][]*occupant{},
-		nodeSets: map[string][]model.NodeName{}, disruption: map[string]int{},
-		jobs: map[model.JobID]*job{}, bySeq: map[uint64]*job{}, arrays: map[model.JobID]*account{},
-		kinds: kindTable{byKey: map[string]*kind{}}, classes: map[classKey]*class{},
+	memory := facts.Memory
+	memory.Now = max(now, memory.Now)
+	s := state.New(memory, options.Track)
+	e := &Engine{options: options, state: s, config: facts.Config, overrides: memory.Overrides}
+	e.desk = &admit.Desk{State: s, Served: options.Served, Patient: options.Patient}
+	e.runner = &job.Runner{State: s, Appraise: e.desk.Appraise}
+	e.scheduler = &decide.Scheduler{Calendar: calendar.Calendar{Desk: e.desk}, Runner: e.runner, Exhaustive: options.Exhaustive}
+	e.hardware = hardware{
+		occupants: map[model.OccupantID]*state.Occupant{}, homeless: map[model.NodeName][]*state.Occupant{},
+		nodeSets: map[string][]model.NodeName{}, windowed: map[model.NodeName]model.Node{}, nextWindow: model.Never,
+		lost: memory.Lost, shortfall: memory.Shortfall,
 	}
-	e.credit = mostCredit
 	e.pruneOverrides()
 	e.loadCluster(facts)
-	e.build(nil, nil)
-
-	jobs, lost := e.loadJobs(facts.Jobs)
-	e.build(jobs, facts.Queues)
-	e.loadReservations(jobs)
+	e.build(nil)
+	s.Dismantle()
+	lost := e.loadJobs(facts.Jobs)
+	e.build(facts.Queues)
 	for _, j := range lost {
-		e.update(j, func() { e.lose(j, model.CauseNodeLost, "its node is gone") })
+		s.Update(j, func() { e.runner.Lose(j, model.CauseNodeLost, "its node is gone") })
 	}
-	e.releaseDependents()
+	e.runner.ReleaseDependents()
+	e.keepWindows()
+	e.scheduler.Resume(memory, now <= facts.Memory.Now && len(lost) == 0)
 	return e, nil
 }
 
 func (e *Engine) loadCluster(facts model.Facts) {
-	e.cluster.Configure(facts.Config.Policy)
+	s := e.state
+	s.Cluster.Configure(facts.Config.Policy)
 	for _, n := range facts.Nodes {
-		e.putNode(n)
+		s.SetNode(e.inForce(n))
 	}
-	maps.Copy(e.disruption, facts.Disruption)
+	maps.Copy(s.Disruption, facts.Disruption)
 	maps.Copy(e.nodeSets, facts.NodeSets)
 	for _, name := range slices.Sorted(maps.Keys(e.nodeSets)) {
-		e.cluster.SetNodeSet(name, e.nodeSets[name])
+		s.Cluster.SetNodeSet(name, e.nodeSets[name])
 	}
 	for _, spec := range facts.Occupants {
-		e.occupants[spec.ID] = &occupant{Occupant: spec}
-		e.seatOccupant(e.occupants[spec.ID])
+		e.addOccupant(spec)
 	}
-	e.cluster.LoadMix(facts.Memory.Mix)
+	s.Cluster.LoadMix(facts.Memory.Mix)
 }
 
-// loadJobs puts the jobs' workers and holds back on their nodes. lost are the jobs that miss a worker.
-func (e *Engine) loadJobs(records []model.JobRecord) (jobs, lost []*job) {
+// loadJobs puts the jobs' workers and holds back on their nodes, under a tree that is about to be built again.
+// lost are the jobs that miss a worker.
+func (e *Engine) loadJobs(records []model.JobRecord) (lost []*state.Job) {
+	s := e.state
 	for _, record := range records {
-		if record.State.Ended() || e.jobs[record.Spec.ID] != nil {
+		if !record.State.Ended() && s.Jobs[record.Spec.ID] == nil {
+			j := &state.Job{JobRecord: record, Leaf: s.Root()}
+			j.Spec.Priority = cmp.Or(j.Spec.Priority, new(model.Normal))
+			j.Finished, j.LentBy = slices.Clone(j.Finished), slices.Clone(j.LentBy)
+			s.Tick = max(s.Tick, j.Seq)
+			s.Add(j)
+		}
+	}
+	var holders []*state.Job
+	for _, j := range s.AllJobs() {
+		if e.runner.Link(j); j.Tie != nil {
+			s.Tie(j)
+		}
+		s.Bind(j) //nolint:errcheck // A shape that an upgrade no longer allows leaves the job waiting, explained.
+		if !e.loadWorkers(j) {
+			lost = append(lost, j)
+		}
+		if j.JobRecord.Reservation != nil {
+			holders = append(holders, j)
+		}
+	}
+	slices.SortFunc(holders, func(a, b *state.Job) int {
+		return cmp.Compare(a.JobRecord.Reservation.Seq, b.JobRecord.Reservation.Seq)
+	})
+	for _, j := range holders {
+		stored := *j.JobRecord.Reservation
+		holds := s.LoadHolds(j, stored.Holds)
+		// Soft reservations could once overlap. The older stays.
+		unusable := func(h state.Hold) bool {
+			return !s.FitsAgain(h.Alloc, 0) || (!stored.Firm && s.Host(h.Alloc.Node).Reservation != nil)
+		}
+		if j.JobRecord.Reservation = nil; len(holds) == len(stored.Holds) && !slices.ContainsFunc(holds, unusable) {
+			s.Reserve(j, stored, holds)
+		} else {
+			s.Store(j)
+		}
+	}
+	return lost
+}
+
+// loadWorkers reports whether all of a job's workers are still there.
+func (e *Engine) loadWorkers(j *state.Job) (all bool) {
+	for _, stored := range j.JobRecord.Workers {
+		hold := e.state.LoadHolds(j, []model.Hold{{Group: stored.Group, Placement: stored.Placement}})
+		if len(hold) == 0 || hold[0].Alloc.Node.Spec().Down {
 			continue
 		}
-		j := &job{JobRecord: record}
-		j.Spec.Priority = cmp.Or(j.Spec.Priority, new(model.Normal))
-		j.Finished, j.LentBy = slices.Clone(j.Finished), slices.Clone(j.LentBy)
-		j.timer.job = j
-		e.tick = max(e.tick, j.Seq)
-		e.jobs[j.Spec.ID], e.bySeq[j.Seq] = j, j
-		jobs = append(jobs, j)
-	}
-	slices.SortFunc(jobs, bySeq)
-	for _, j := range jobs {
-		e.link(j)
-		j.shapes, _ = e.shapesOf(&j.Spec) // A shape that an upgrade no longer allows leaves the job waiting, explained.
-		j.leaf = e.queues[0]              // Until the tree is built.
-		for _, stored := range j.Workers {
-			spot := e.loadHolds(j, []model.Hold{{Group: stored.Group, Placement: stored.Placement}})
-			if len(spot) == 0 || spot[0].alloc.Node.Spec().Down {
-				lost = append(lost, j)
-				continue
-			}
-			w := &worker{Worker: stored, job: j, alloc: spot[0].alloc}
-			e.seatWorker(w)
-			if (w.stays() && !w.Confirmed) || (!w.stays() && !w.Stopping.Gone) {
-				e.send(w)
-			}
-		}
-		if stored := j.Reservation; stored != nil {
-			if holds := e.loadHolds(j, stored.Holds); len(holds) == len(stored.Holds) {
-				j.reservation = &reservation{Reservation: *stored, job: j, holds: holds}
-				j.reservation.Holds, j.reservation.book = nil, firstBook(stored.Firm)
-			}
-		}
-		j.Workers, j.Reservation = nil, nil
-	}
-	return jobs, slices.Compact(lost)
-}
-
-func (e *Engine) loadReservations(jobs []*job) {
-	for _, j := range jobs {
-		r := j.reservation
-		if r == nil {
-			continue
-		}
-		e.enterNodes(r)
-		if slices.ContainsFunc(r.holds, func(h hold) bool { return !e.usable(h.alloc) }) {
-			e.update(j, func() { e.release(j) })
+		w := &state.Worker{Worker: stored, Job: j, Alloc: hold[0].Alloc, RepeatAt: model.Never}
+		e.state.AddWorker(w)
+		if (w.Stays() && !w.Confirmed) || (!w.Stays() && !w.Stopping.Gone) {
+			e.runner.Send(w)
 		}
 	}
-}
-
-// loadHolds makes unbooked allocs of the placements that name a known node and group.
-func (e *Engine) loadHolds(j *job, stored []model.Hold) []hold {
-	var holds []hold
-	for _, h := range stored {
-		if h.Group < 0 || h.Group >= len(j.Spec.Groups) {
-			continue
-		}
-		var shape *placement.Shape
-		if j.shapes != nil {
-			shape = j.shapes[h.Group]
-		}
-		if alloc := e.cluster.Load(h.Placement, shape, j.Spec.Groups[h.Group].Shape.Marks); alloc != nil {
-			// Booked for the moment, so that the next is given other cards.
-			e.cluster.Book(alloc, running)
-			holds = append(holds, hold{h.Group, alloc})
-		}
-	}
-	e.book(holds, 0)
-	return holds
-}
-
-// link makes a job wait for those of its dependencies that have not ended.
-func (e *Engine) link(j *job) {
-	for _, after := range j.Spec.After {
-		if first := e.jobs[after.Job]; first != nil && first.Seq < j.Seq && !slices.Contains(j.unmet, first) {
-			j.unmet = append(j.unmet, first)
-			first.dependents = sorted.Insert(first.dependents, j, bySeq)
-		}
-	}
-}
-
-func (e *Engine) loadHistory(history []model.QueueRecord) {
-	records := make(map[model.QueuePath]model.QueueRecord, len(history))
-	leaves := map[model.QueuePath]*queue{}
-	for _, q := range e.queues {
-		leaves[q.Record().Queue] = q
-	}
-	for _, r := range history {
-		if !r.OfUser {
-			records[r.Queue] = r
-		} else if leaf := leaves[r.Queue]; leaf != nil {
-			a := leaf.account(r.User)
-			a.turn, a.lastStart = r.Turn, r.LastStart
-		}
-	}
-	e.tree.Load(records)
+	all, j.JobRecord.Workers = len(j.Workers) == len(j.JobRecord.Workers), nil
+	return all
 }

@@ -4,33 +4,34 @@ import (
 	"cmp"
 	"slices"
 
+	"allot.dev/allot/internal/engine/state"
 	"allot.dev/allot/internal/model"
-	"allot.dev/allot/internal/placement"
 	"allot.dev/allot/internal/resource"
 )
 
 // Queues returns every queue, depth first and in the configured order.
 func (e *Engine) Queues(now model.Time) []model.QueueStatus {
 	e.advance(now)
-	borrowed := make([]resource.Vector, len(e.queues))
-	for _, j := range e.borrowers {
-		for _, s := range j.shares {
-			for q := j.leaf; q.Depth > s.Cover && s.Cover < j.leaf.Safe; q = q.parent {
+	e.state.Settle()
+	borrowed := make([]resource.Vector, len(e.state.Queues))
+	for _, j := range e.state.Root().Borrowers {
+		for _, s := range j.Holdings {
+			for q := j.Leaf; q.Depth > s.Cover && j.Borrows(); q = q.Parent {
 				borrowed[q.ID].Add(s.Demand, 1)
 			}
 		}
 	}
-	statuses := make([]model.QueueStatus, 0, len(e.queues)-1)
-	for _, q := range e.queues[1:] {
-		if q.Removed && q.waitingJobs+q.runningJobs == 0 {
+	statuses := make([]model.QueueStatus, 0, len(e.state.Queues)-1)
+	for _, q := range e.state.Queues[1:] {
+		if q.Removed && q.WaitingJobs+q.RunningJobs == 0 {
 			continue
 		}
 		status := model.QueueStatus{
 			Path: q.Path, Leaf: q.Leaf(), Settings: q.Settings, Removed: q.Removed,
-			Guarantee: e.reg.List(q.Guarantee), Shrunk: !slices.Equal(q.Guarantee, q.Promised),
-			Used: e.reg.List(q.Present.Demand()), Borrowed: e.reg.List(q.beyondGuarantee(borrowed[q.ID])),
-			Demand: e.reg.List(q.Demand()), FairShare: e.reg.List(q.FairShare()),
-			Running: q.runningJobs, Waiting: q.waitingJobs,
+			Guarantee: e.state.Reg.List(q.Guarantee), Shrunk: !slices.Equal(q.Guarantee, q.Promised),
+			Used: e.state.Reg.List(q.Present.Demand()), Borrowed: e.state.Reg.List(beyondGuarantee(q, borrowed[q.ID])),
+			Demand: e.state.Reg.List(q.Demand()), FairShare: e.state.Reg.List(q.FairShare()),
+			Running: q.RunningJobs, Waiting: q.WaitingJobs,
 		}
 		for _, o := range e.overrides {
 			if o.Queue == q.Path {
@@ -47,7 +48,7 @@ func (e *Engine) Queues(now model.Time) []model.QueueStatus {
 
 // beyondGuarantee returns what q uses beyond its guarantee: for the resources that the guarantee names,
 // the difference, and for the rest what its borrowing jobs hold.
-func (q *queue) beyondGuarantee(borrowed resource.Vector) resource.Demand {
+func beyondGuarantee(q *state.Queue, borrowed resource.Vector) resource.Demand {
 	for _, g := range q.Guarantee {
 		borrowed.Set(g.Index, q.Present.At(g.Index)-g.Amount)
 	}
@@ -55,52 +56,40 @@ func (q *queue) beyondGuarantee(borrowed resource.Vector) resource.Demand {
 }
 
 // Nodes returns every node, by name.
-func (e *Engine) Nodes() []model.NodeStatus { return e.NodesFrom(0, len(e.cluster.Nodes())) }
+func (e *Engine) Nodes() []model.NodeStatus { return e.NodesFrom(0, len(e.state.Cluster.Nodes())) }
 
 // NodesFrom returns a page of Nodes, so that a large cluster can be read between decisions.
 func (e *Engine) NodesFrom(first, count int) []model.NodeStatus {
-	nodes := e.cluster.Nodes()
+	nodes := e.state.Cluster.Nodes()
 	nodes = nodes[min(first, len(nodes)):]
 	nodes = nodes[:min(count, len(nodes))]
-	var waiting []*placement.Shape
-	for _, k := range e.kinds.byID {
-		if k != nil {
-			for _, part := range k.request.Parts {
-				waiting = append(waiting, part.Shape)
-			}
-		}
-	}
-	slices.SortFunc(waiting, compareShapes)
-	waiting = slices.Compact(waiting)
-
+	waiting := e.explain().Line.Shapes()
 	statuses := make([]model.NodeStatus, 0, len(nodes))
 	for _, n := range nodes {
-		status := model.NodeStatus{Node: *n.Spec(), Allocatable: n.Allocatable(), Stranded: e.cluster.Stranded(n, waiting)}
+		status := model.NodeStatus{Node: *n.Spec(), Allocatable: n.Allocatable(), Stranded: e.state.Cluster.Stranded(n, waiting)}
 		var used resource.Demand
-		h := e.host(n)
-		for _, w := range h.workers {
-			used = used.Plus(w.charge, 1)
-			status.Holders = append(status.Holders, w.job.holder(w.Placement, false))
+		h := e.state.Host(n)
+		for _, w := range h.Workers {
+			used = used.Plus(w.Alloc.Held(), 1)
+			status.Holders = append(status.Holders, holder(w.Job, w.Placement, false))
 		}
-		for _, o := range h.occupants {
-			used = used.Plus(o.alloc.Charge(), 1)
+		for _, o := range h.Occupants {
+			used = used.Plus(o.Alloc.Held(), 1)
 			status.Holders = append(status.Holders, model.Holder{Occupant: cmp.Or(o.About, string(o.ID)), Placement: o.Placement})
 		}
-		for _, r := range h.reservations {
-			for _, held := range r.holds {
-				if held.alloc.Node == n {
-					status.Holders = append(status.Holders, r.job.holder(held.alloc.Placement(), true))
+		for _, r := range h.Reservations() {
+			for _, held := range r.Holds {
+				if held.Alloc.Node == n {
+					status.Holders = append(status.Holders, holder(r.Job, held.Alloc.Placement(), true))
 				}
 			}
 		}
-		status.Used = e.reg.List(used)
+		status.Used = e.state.Reg.List(used)
 		statuses = append(statuses, status)
 	}
 	return statuses
 }
 
-func compareShapes(a, b *placement.Shape) int { return cmp.Compare(a.Key(), b.Key()) }
-
-func (j *job) holder(p model.Placement, reserved bool) model.Holder {
-	return model.Holder{Job: j.Spec.ID, Name: j.name(), Queue: j.Spec.Queue, User: j.Spec.User, State: j.State, Reserved: reserved, Placement: p}
+func holder(j *state.Job, p model.Placement, reserved bool) model.Holder {
+	return model.Holder{Job: j.Spec.ID, Name: j.Name(), Queue: j.Spec.Queue, User: j.Spec.User, State: j.State, Reserved: reserved, Placement: p}
 }

@@ -1,5 +1,7 @@
 package model
 
+import "allot.dev/allot/internal/resource"
+
 // Facts is all that an engine knows. An engine restored from them decides as the original would.
 type Facts struct {
 	// Config, Nodes, Occupants, NodeSets and Disruption come from outside at each start;
@@ -36,7 +38,18 @@ type Memory struct {
 	Overrides []Override `json:"overrides,omitempty"`
 	// Shortfall is the warning in force about guarantees that capacity cannot meet.
 	Shortfall string `json:"shortfall,omitempty"`
-	Mix       Mix    `json:"mix,omitzero"`
+	// Lost is the capacity that was alive before recent losses, which guarantees still count on.
+	Lost []LostCapacity `json:"lost,omitempty"`
+	// ChangedAt is when anything last changed, and ReviewAt when all waiting jobs next look for room to take.
+	ChangedAt Time `json:"changedAt,omitempty"`
+	ReviewAt  Time `json:"reviewAt,omitempty"`
+	Mix       Mix  `json:"mix,omitzero"`
+}
+
+// LostCapacity is what guarantees count on until a time.
+type LostCapacity struct {
+	Alive resource.List `json:"alive"`
+	Until Time          `json:"until"`
 }
 
 // QueueRecord is the history of a queue, or of one user in a leaf.
@@ -45,14 +58,26 @@ type QueueRecord struct {
 	// OfUser tells the record of the user with no name from the queue's own.
 	OfUser bool `json:"ofUser,omitempty"`
 	User   User `json:"user,omitempty"`
-	// Turn breaks ties: the lowest has waited longest for a start.
+	// Turn breaks ties: the lowest has waited longest for a start. LastStart is when it last started a job, or began to wait.
 	Turn      uint64 `json:"turn,omitempty"`
 	LastStart Time   `json:"lastStart,omitempty"`
-	// Past is the decayed share of the surplus, and Spent the use of the budget, both as of At.
-	Past  int64   `json:"past,omitempty"`
-	Spent GPUTime `json:"spent,omitempty"`
-	At    Time    `json:"at,omitempty"`
+	// Past is the decayed mean borrowing of each GPU model, in billionths of a GPU, and Spent the use of the budget, both as of At.
+	Past map[string]int64 `json:"pastByModel,omitempty"`
+	// PastOfCluster is how format 1 first stored Past: for all models together, in 2^-52 of the cluster. It is only read.
+	PastOfCluster int64   `json:"past,omitempty"`
+	Spent         GPUTime `json:"spent,omitempty"`
+	At            Time    `json:"at,omitempty"`
 }
+
+// Subject is whose history a QueueRecord is.
+type Subject struct {
+	Queue  QueuePath
+	OfUser bool
+	User   User
+}
+
+// Subject returns whose history r is.
+func (r *QueueRecord) Subject() Subject { return Subject{r.Queue, r.OfUser, r.User} }
 
 // JobRecord is all that is known of one job.
 type JobRecord struct {
@@ -64,13 +89,23 @@ type JobRecord struct {
 	// Since is when the job last began to wait, began to run or ended.
 	Since Time `json:"since"`
 	// Started is the start of the latest run, if Runs is above zero.
-	Started   Time     `json:"started,omitempty"`
-	Runs      int      `json:"runs,omitempty"`
-	Attempt   int      `json:"attempt,omitempty"`
-	Failures  int      `json:"failures,omitempty"`
-	Refusals  int      `json:"refusals,omitempty"`
-	Evictions int      `json:"evictions,omitempty"`
-	Workers   []Worker `json:"workers,omitempty"`
+	Started   Time `json:"started,omitempty"`
+	Runs      int  `json:"runs,omitempty"`
+	Attempt   int  `json:"attempt,omitempty"`
+	Failures  int  `json:"failures,omitempty"`
+	Refusals  int  `json:"refusals,omitempty"`
+	Evictions int  `json:"evictions,omitempty"`
+	Renewed   int  `json:"renewed,omitempty"`
+	// LostToQueues and LostToPriority count the evictions that destroyed its work.
+	LostToQueues   int `json:"lostToQueues,omitempty"`
+	LostToPriority int `json:"lostToPriority,omitempty"`
+	// Requeued is when it last went to the back of its leaf, and Kept the priority that it has aged to for good.
+	Requeued Time      `json:"requeued,omitempty"`
+	Kept     *Priority `json:"kept,omitempty"`
+	// TookTurn says that it has evicted for a turn, which it does once.
+	TookTurn bool     `json:"tookTurn,omitempty"`
+	Tie      *Tie     `json:"tie,omitempty"`
+	Workers  []Worker `json:"workers,omitempty"`
 	// Finished are the workers that have succeeded in this run.
 	Finished  []Slot `json:"finished,omitempty"`
 	Suspended bool   `json:"suspended,omitempty"`
@@ -88,9 +123,17 @@ type JobRecord struct {
 	// Cover is the depth of the queue whose guarantee covers each part of the job.
 	// Where it is missing, it is worked out again.
 	Cover []int `json:"cover,omitempty"`
-	// Pushed and Barred are the epochs in which the job last evicted out of rank, and was then evicted itself.
-	Pushed uint64 `json:"pushed,omitempty"`
-	Barred uint64 `json:"barred,omitempty"`
+	// PreemptedIn is the epoch in which the job last evicted other than by reclaim. ReclaimsOnlyIn is the one
+	// in which it was then evicted itself.
+	PreemptedIn    uint64 `json:"pushed,omitempty"`
+	ReclaimsOnlyIn uint64 `json:"barred,omitempty"`
+}
+
+// Tie keeps a waiting job of one worker to the cards that it had, with some of the node's resources still in its hands.
+type Tie struct {
+	Node  NodeName      `json:"node"`
+	GPUs  []int         `json:"gpus,omitempty"`
+	Keeps resource.List `json:"keeps,omitempty"`
 }
 
 // Worker is one worker that holds room.
@@ -135,6 +178,8 @@ type Eviction struct {
 	GPUs       Decimal  `json:"gpu"`
 	Ran        Duration `json:"ran"`
 	Checkpoint bool     `json:"checkpoint,omitempty"`
+	// Shrank says that it gave up only spare workers.
+	Shrank bool `json:"shrank,omitempty"`
 }
 
 // Reservation is room held for a waiting job.
@@ -145,12 +190,18 @@ type Reservation struct {
 	Firm bool `json:"firm,omitempty"`
 	// Guaranteed says that the job was within a guarantee when it reserved.
 	Guaranteed bool `json:"guaranteed,omitempty"`
-	// Option is which of the job's choices of GPU model the room is for.
-	Option int `json:"option,omitempty"`
+	// Choice is which of the job's choices of GPU model the room is for.
+	Choice int `json:"option,omitempty"`
+	// OverdueAt is when it begins to bind higher tiers.
+	OverdueAt Time `json:"overdueAt,omitempty"`
+	// Epoch is that of the last notice given for it.
+	Epoch uint64 `json:"epoch,omitempty"`
 	// Holds is empty while a queue's max is what blocks the job.
 	Holds []Hold `json:"holds,omitempty"`
 	// Doomed are the victims that have not had their notice yet.
 	Doomed []JobID `json:"doomed,omitempty"`
+	// Together is how many of them must have it at once.
+	Together int `json:"together,omitempty"`
 	// ReviewAt is when the plan, or the choice of nodes, is made again.
 	ReviewAt Time `json:"reviewAt"`
 }

@@ -66,6 +66,8 @@ type JobSpec struct {
 	Queue      QueuePath `json:"queue,omitempty"`
 	User       User      `json:"user,omitempty"`
 	UserGroups []string  `json:"userGroups,omitempty"`
+	// ShareAs is whose share of the leaf the job counts against, for a back end that cannot vouch for User.
+	ShareAs User `json:"shareAs,omitempty"`
 	// ByAdmin lifts the server's default ceiling on priority, and the queue's list of users.
 	ByAdmin bool `json:"byAdmin,omitempty"`
 	// Priority is nil for the queue's default.
@@ -141,6 +143,9 @@ type Shape struct {
 	// Marks are the counters that this worker adds one to.
 	Marks []Counter `json:"marks,omitempty"`
 	Rules []Rule    `json:"rules,omitempty"`
+	// Node and Cards are the only ones that will do. The engine sets them, for a job with a Tie.
+	Node  NodeName `json:"-"`
+	Cards []int    `json:"-"`
 }
 
 // Level is a scope of the topology: one of the constants, or a node label.

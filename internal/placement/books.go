@@ -22,17 +22,14 @@ const (
 	Staying
 	// Claimed is a firm reservation: room being cleared by eviction.
 	Claimed
-	// Held is a soft reservation, which overlaps running work and other holds.
+	// Held is a soft reservation, which overlaps running work.
 	Held
-	// Lent is a soft reservation whose room is on loan.
-	Lent
-
 	// ideal is the view of Possible: empty nodes, all up, with every card in that is not excluded.
 	ideal
 	// trial has the workers of a search in progress, which count on both sides of every view.
 	trial
 
-	everyBook = Present | Staying | Claimed | Held | Lent
+	everyBook = Present | Staying | Claimed | Held
 )
 
 // sides returns the two sets of books that a worker must fit beside.
@@ -65,13 +62,15 @@ type Alloc struct {
 	pieces []piece
 	// scalars is all that is not on a card.
 	scalars resource.Demand
+	// shared are those of them that it got unasked, as its cards' share of the node.
+	shared []resource.Index
 	// zone is where its CPUs come from, or anywhere.
 	zone  int
 	marks []model.Counter
 	rules []model.Rule
 
-	charge resource.Demand
-	naming uint64
+	charge    resource.Demand
+	inventory uint64
 }
 
 const anywhere = -1
@@ -264,32 +263,4 @@ func (a *Alloc) demand() resource.Demand {
 		d = append(d, resource.Part{Index: resource.GPUMemoryIndex, Amount: memory})
 	}
 	return append(d, a.scalars...)
-}
-
-// Charge returns what quota counts: gpu, gpu/<model>, gpuMemory and all else.
-// It stays the same for the life of the alloc, until CountModels changes the names.
-func (a *Alloc) Charge() resource.Demand {
-	c, cards := a.Node.cluster, a.Node.kind.board.cards
-	if a.naming == c.naming {
-		return a.charge
-	}
-	a.charge, a.naming = a.demand(), c.naming
-	if gpu := a.Node.kind.inParts(a.scalars); gpu > 0 {
-		a.charge = a.charge.Plus(resource.Demand{{Index: resource.GPUIndex, Amount: gpu}}, 1)
-	}
-	var share resource.Amount
-	for i, p := range a.pieces {
-		if p.card >= len(cards) {
-			continue
-		}
-		share += p.share
-		if i+1 < len(a.pieces) && a.pieces[i+1].card < len(cards) && cards[a.pieces[i+1].card].model == cards[p.card].model {
-			continue
-		}
-		for _, name := range c.quotaNames(cards[p.card].model) {
-			a.charge = a.charge.Plus(resource.Demand{{Index: c.reg.Index(name), Amount: share}}, 1)
-		}
-		share = 0
-	}
-	return a.charge
 }

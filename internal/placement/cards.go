@@ -50,7 +50,7 @@ func (t *search) try(n *Node, part int, held []piece, scalars resource.Demand, z
 	if b.zones == 1 {
 		zone = anywhere
 	}
-	a := &Alloc{Node: n, pieces: held, scalars: scalars, zone: zone, marks: s.spec.Marks, rules: s.spec.Rules}
+	a := &Alloc{Node: n, pieces: held, scalars: scalars, shared: s.shared, zone: zone, marks: s.spec.Marks, rules: s.spec.Rules}
 	if t.total > 1 {
 		t.Book(a, trial)
 	}

@@ -167,7 +167,7 @@ func TestComputeAndMemoryAreSeparateBooks(t *testing.T) {
 	for _, step := range []struct{ asked, charged string }{
 		{"gpu=0.25", "gpu=0.25,gpu/A100=0.25,gpuMemory=20Gi"},
 		{"gpuMemory=10Gi", "gpu=0.125,gpu/A100=0.125,gpuMemory=10Gi"},
-		{"gpu=0.1 gpuMemory=48Gi", "gpu=0.1,gpu/A100=0.1,gpuMemory=48Gi"},
+		{"gpu=0.1 gpuMemory=48Gi", "gpu=0.6,gpu/A100=0.6,gpuMemory=48Gi"},
 	} {
 		if got := f.reg.List(f.one(step.asked, "n[0]")[0].Charge()).String(); got != step.charged {
 			t.Errorf("%s is charged %s, want %s", step.asked, got, step.charged)

@@ -38,10 +38,13 @@ type Cluster struct {
 	liveCards   map[string]resource.Amount
 	models      []string
 	quotaModels []string
+	// quotaNames holds until the models, or their names in quotas, change.
+	quotaNames map[string][]resource.Index
+	scratch    resource.Vector
 
 	// Caches note the epoch that they were made in. The inventory follows the kinds of hardware;
-	// rights, all else that says where a shape may go; and naming, the quota names of models.
-	inventory, rights, naming uint64
+	// and rights, all else that says where a shape may go.
+	inventory, rights uint64
 	// salts counts the allocs and facts that have gone into nodes' states.
 	salts uint64
 	// layout is nil from a change of nodes until the next question.
@@ -62,7 +65,7 @@ func New(reg *resource.Registry) *Cluster {
 		counters:  map[string]*tally{},
 		liveCards: map[string]resource.Amount{},
 		mix:       mix{kinds: map[string]*mixKind{}, epoch: 1},
-		inventory: 1, rights: 1, naming: 1,
+		inventory: 1, rights: 1,
 	}
 }
 
@@ -111,7 +114,7 @@ func (n *Node) Uniform() bool { return n.kind.board.uniform }
 func (n *Node) Allocatable() resource.List {
 	list := maps.Clone(n.kind.list)
 	if len(n.kind.parts) > 0 {
-		list[resource.GPU] = n.kind.inParts(n.kind.empty.scalars.Demand())
+		list[resource.GPU] = n.kind.gpuInParts
 	}
 	for i, card := range n.spec.Cards {
 		if card.Out == "" {
@@ -138,6 +141,9 @@ func (c *Cluster) SetNode(spec model.Node) *Node {
 	} else {
 		c.count(n, -1)
 		c.releaseKind(n.kind)
+		if n.kind != next && slices.ContainsFunc(n.ledgers, func(l ledger) bool { return l.allocs > 0 }) {
+			c.inventory++ // What its allocs are charged follows its hardware.
+		}
 	}
 	if n.kind != next || !maps.Equal(n.spec.Labels, spec.Labels) {
 		c.layout = nil
@@ -176,7 +182,7 @@ func (c *Cluster) count(n *Node, sign resource.Amount) {
 			}
 		}
 		if len(n.kind.parts) > 0 {
-			add(&c.capacity, resource.GPUIndex, n.kind.inParts(n.kind.empty.scalars.Demand()))
+			add(&c.capacity, resource.GPUIndex, n.kind.gpuInParts)
 		}
 		for i, card := range n.spec.Cards {
 			if card.Out != "" {
@@ -213,7 +219,7 @@ func (c *Cluster) FreeGPU() resource.Amount {
 	return v.totalGPU
 }
 
-// Inventory changes whenever Least or Models may answer differently.
+// Inventory changes whenever Least, Models or the Charge of an alloc may answer differently.
 func (c *Cluster) Inventory() uint64 { return c.inventory }
 
 // CompareNodes orders nodes by name, with numbers by value: n-2 comes before n-10.
@@ -247,4 +253,13 @@ func leadingDigits(s string) int {
 		i++
 	}
 	return i
+}
+
+// MeanNode returns the GPUs of the average node that has any.
+func (c *Cluster) MeanNode() resource.Amount {
+	var cards, nodes int
+	for _, k := range c.laidOut().kinds {
+		cards, nodes = cards+k.holds*k.board.usable, nodes+k.holds*min(k.board.usable, 1)
+	}
+	return resource.Amount(cards/max(nodes, 1)) * resource.Whole
 }

@@ -15,7 +15,7 @@ func TestViews(t *testing.T) {
 	f.occupy("n", "cpu=1")
 	f.Book(f.occupy("n", "cpu=4"), Present)
 	f.Book(f.occupy("n", "cpu=2"), Claimed)
-	f.Book(f.occupy("n", "cpu=3"), Held|Lent)
+	f.Book(f.occupy("n", "cpu=3"), Held)
 	s := f.request(needs("cpu=1"), 1, "").Parts[0].Shape
 	for view, want := range map[Books]int{0: 10, Present: 5, Staying: 9, Staying | Claimed: 7, running | Claimed: 5, everyBook: 4} {
 		if got := f.Room(f.Node("n"), s, view, 99); got != want {

@@ -48,6 +48,13 @@ func (c *Cluster) prepare(s *Shape) {
 	for label, value := range s.spec.Selector {
 		s.allowed.keep(l.labelled(label, value))
 	}
+	if s.spec.Node != "" {
+		tied := l.newSet()
+		if n := c.byName[s.spec.Node]; n != nil {
+			tied.add(n.rank)
+		}
+		s.allowed.keep(tied)
+	}
 	if s.spec.NodeSet != "" {
 		s.allowed.keep(c.inSet(s.spec.NodeSet))
 	}
@@ -74,7 +81,7 @@ type cardNeed struct {
 
 // fitsOf returns a shape's fit on each board. Shapes that differ only off the cards share them.
 func (c *Cluster) fitsOf(s *Shape) []fit {
-	l, need := c.layout, cardNeed{s.cards, s.share, s.memory, s.spec.MIG, keyOf(model.Shape{Models: s.spec.Models}, "")}
+	l, need := c.layout, cardNeed{s.cards, s.share, s.memory, s.spec.MIG, keyOf(model.Shape{Models: s.spec.Models, Node: s.spec.Node, Cards: s.spec.Cards}, "")}
 	fits, known := l.fits[need]
 	if !known {
 		for _, b := range l.boards {
@@ -97,7 +104,7 @@ func (c *Cluster) newFit(s *Shape, b *board) fit {
 		if i == 0 || b.cards[i].model != b.cards[i-1].model {
 			allowed = c.allows(s, b.cards[i].model)
 		}
-		if allowed && !b.cards[i].excluded {
+		if allowed && !b.cards[i].excluded && (s.spec.Node == "" || slices.Contains(s.spec.Cards, i)) {
 			f.pieces = s.appendPieces(f.pieces, i, &b.cards[i])
 		}
 	}
@@ -165,60 +172,7 @@ func (f *fit) scalars(s *Shape, k *kind) resource.Demand {
 	return d
 }
 
-// Least returns the least that one worker can be charged on any hardware that suits it.
-func (c *Cluster) Least(s *Shape) resource.Demand {
-	if s.inventory == c.inventory {
-		return s.least
-	}
-	var least resource.List
-	for _, k := range c.laidOut().kinds {
-		if !c.prepared(s).suits(k) {
-			continue
-		}
-		f := s.fitOn(k.board)
-		for i := range max(1, len(f.pieces)) {
-			if i > 0 && alike(k.board, &f.pieces[i-1], &f.pieces[i]) {
-				continue
-			}
-			charge := resource.List{}.With(c.reg.List(f.scalars(s, k)))
-			if s.wantsGPU {
-				p, count := f.pieces[i], resource.Amount(max(1, s.cards))
-				charge[resource.GPU], charge[resource.GPUMemory] = count*p.share, count*p.memory
-				for _, name := range c.quotaNames(k.board.cards[p.card].model) {
-					charge[name] = count * p.share
-				}
-			}
-			if gpu := k.inParts(s.scalars); gpu > 0 {
-				charge[resource.GPU] += gpu
-			}
-			least = lesser(least, charge)
-		}
-	}
-	if least == nil {
-		least = resource.List{}.With(s.spec.Resources)
-		if s.spec.MIG != "" {
-			least[resource.GPU], _ = measure(s.spec.MIG, nil, 0)
-		}
-		if len(s.spec.Models) == 1 && s.spec.Models[0] != "" {
-			least[resource.OfModel(s.spec.Models[0])] = least[resource.GPU]
-		}
-	}
-	s.least, s.inventory = c.reg.Demand(least), c.inventory
-	return s.least
-}
-
 // alike reports whether two pieces differ only in their place.
 func alike(b *board, p, q *piece) bool {
 	return p.share == q.share && p.memory == q.memory && b.cards[p.card].model == b.cards[q.card].model
-}
-
-// lesser lowers least to charge.
-func lesser(least, charge resource.List) resource.List {
-	if least == nil {
-		return charge
-	}
-	for name := range least.With(charge) {
-		least[name] = min(least[name], charge[name])
-	}
-	return least
 }

@@ -48,8 +48,9 @@ type kind struct {
 	storageClass string
 	list         resource.List
 	// parts has the GPU that one unit of a resource counts as.
-	parts resource.Demand
-	empty space
+	parts      resource.Demand
+	gpuInParts resource.Amount
+	empty      space
 	// nodes holds for the present layout.
 	nodes *domain
 }
@@ -77,6 +78,7 @@ func (c *Cluster) holdKind(spec *model.Node) *kind {
 		b.holds++
 		k = &kind{key: key, hash: hashOf(key), board: b, storageClass: spec.StorageClass, list: list, parts: c.scalarsOf(spec.Parts)}
 		k.fillEmpty(c.reg)
+		k.gpuInParts = k.inParts(k.empty.scalars.Demand())
 		c.kinds[key] = k
 		c.inventory++
 	}

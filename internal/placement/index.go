@@ -176,7 +176,7 @@ func (v *view) ladderOf(i resource.Index, reg *resource.Registry) *ladder {
 
 // A sieve is the intersection of some sets of nodes.
 type sieve struct {
-	sets  [8]bitset
+	sets  [9]bitset
 	count int
 }
 
@@ -194,7 +194,7 @@ func (f *sieve) atLeast(v *view, d *ladder, a resource.Amount) {
 }
 
 // sieveFor lets through every node that has room for count workers, and few that have not.
-// It holds until the books change. Two more sets may be added to it.
+// It holds until the books change. Three more sets may be added to it.
 func (c *Cluster) sieveFor(v *view, s *Shape, count int) (f sieve) {
 	v.refresh()
 	if !v.plain {

@@ -91,11 +91,11 @@ type layout struct {
 	weighed uint64
 
 	// Scratch memory.
-	search search
-	ledger ledger
-	after  space
-	words  []word
-	bound  bitset
+	search      search
+	ledger      ledger
+	after       space
+	words       []word
+	bound, mask bitset
 }
 
 func (c *Cluster) laidOut() *layout {

@@ -22,7 +22,7 @@ func (c *Cluster) Load(p model.Placement, s *Shape, marks []model.Counter) *Allo
 	a := &Alloc{Node: n, zone: anywhere, marks: marks}
 	list := p.Resources
 	if s != nil {
-		a.rules = s.spec.Rules
+		a.rules, a.shared = s.spec.Rules, s.shared
 		if marks == nil {
 			a.marks = s.spec.Marks
 		}

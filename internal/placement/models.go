@@ -19,7 +19,7 @@ func (c *Cluster) listModels() {
 			seen[card.model] = true
 		}
 	}
-	c.models = slices.Sorted(maps.Keys(seen))
+	c.models, c.quotaNames = slices.Sorted(maps.Keys(seen)), map[string][]resource.Index{}
 }
 
 // CountModels lists the model names that quotas use. A card counts as gpu/<name> for each that
@@ -32,8 +32,7 @@ func (c *Cluster) CountModels(names []string) {
 	for _, name := range c.quotaModels {
 		c.capacity.Set(c.reg.Index(resource.OfModel(name)), 0)
 	}
-	c.quotaModels = names
-	c.naming++
+	c.quotaModels, c.quotaNames = names, map[string][]resource.Index{}
 	c.inventory++
 	c.countModels()
 }
@@ -53,17 +52,19 @@ func (c *Cluster) countModels() {
 	}
 }
 
-// quotaNames returns the resources that a card of this model counts as, besides gpu.
-func (c *Cluster) quotaNames(cardModel string) []resource.Name {
-	if cardModel == "" {
-		return nil
+// QuotaNames returns the resources that a card of this model counts as, besides gpu.
+func (c *Cluster) QuotaNames(cardModel string) []resource.Index {
+	names, known := c.quotaNames[cardModel]
+	if known || cardModel == "" {
+		return names
 	}
-	names := []resource.Name{resource.OfModel(cardModel)}
+	names = []resource.Index{c.reg.Index(resource.OfModel(cardModel))}
 	for _, name := range c.quotaModels {
 		if name != cardModel && c.Finds(name, cardModel) {
-			names = append(names, resource.OfModel(name))
+			names = append(names, c.reg.Index(resource.OfModel(name)))
 		}
 	}
+	c.quotaNames[cardModel] = names
 	return names
 }
 

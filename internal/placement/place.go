@@ -23,6 +23,9 @@ type Request struct {
 	Beside []*Alloc
 	// Spread keeps workers apart, on the emptiest nodes.
 	Spread bool
+	// Among, if set, has the only nodes to use, besides those that OrOutside lacks. Those of Avoid are never used.
+	Among, OrOutside *Set
+	Avoid            []*Set
 }
 
 // A search is the work on one request. It books workers on trial, and undoes that before it ends.
@@ -43,7 +46,9 @@ type search struct {
 	simple bool
 
 	// bound, if set, has the only nodes to use; cell is the zone or island to use.
-	bound  bitset
+	bound bitset
+	// mask, if set, has the nodes that the request allows.
+	mask   bitset
 	cell   int
 	placed []worker
 	// steps is what is left of the budget, which is spent only while retrying.
@@ -58,7 +63,7 @@ type worker struct {
 
 func (c *Cluster) begin(t *search, r *Request, view Books) {
 	*t = search{Cluster: c, view: c.view(view), parts: r.Parts, within: r.Within, beside: r.Beside, spread: r.Spread,
-		cell: anywhere, simple: true, order: t.order[:0], placed: t.placed[:0]}
+		mask: r.mask(c.layout), cell: anywhere, simple: true, order: t.order[:0], placed: t.placed[:0]}
 	for i, p := range r.Parts {
 		if p.Count <= 0 {
 			continue
@@ -218,6 +223,9 @@ func (t *search) sieve(s *Shape, count int) sieve {
 	f := t.sieveFor(t.view, s, count)
 	if t.bound != nil {
 		f.and(t.bound)
+	}
+	if t.mask != nil {
+		f.and(t.mask)
 	}
 	return f
 }

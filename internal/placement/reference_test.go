@@ -198,7 +198,7 @@ func (w *world) compare(t *testing.T, live fixture, allocs []*Alloc) []*Alloc {
 	}
 	w.checkRequest(t, live, a, got, view)
 	for i, alloc := range got {
-		w.facts = append(w.facts, fact{alloc.Placement(), shapes[i], pick(w, running, running, running, Claimed, Held, Lent)})
+		w.facts = append(w.facts, fact{alloc.Placement(), shapes[i], pick(w, running, running, running, Claimed, Held)})
 		live.Book(alloc, w.facts[len(w.facts)-1].books)
 	}
 	return append(allocs, got...)

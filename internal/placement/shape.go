@@ -41,7 +41,8 @@ type Shape struct {
 	// gist is the key of its kind in the mix.
 	gist string
 
-	// least is what Least returned at that inventory.
+	// least and exists are what Least and Exists returned at that inventory.
+	exists    bool
 	least     resource.Demand
 	inventory uint64
 }
@@ -151,6 +152,9 @@ func keyOf(spec model.Shape, within model.Level) string {
 			key = fmt.Appendf(key, " %q %q %d %d %q", r.Kind, r.Counter, r.MaxSkew, r.MinDomains, r.NodeSet)
 		}
 	}
+	if spec.Node != "" {
+		key = fmt.Appendf(key, " @%q%d", spec.Node, spec.Cards)
+	}
 	for i, value := range []string{spec.MIG, spec.StorageClass, spec.NodeSet, string(within)} {
 		if value != "" {
 			text("gcsw"[i], value)
@@ -187,3 +191,6 @@ func nonsense(spec model.Shape) *model.Reason {
 	}
 	return nil
 }
+
+// Spec returns the needs. Callers must not change its maps and slices.
+func (s *Shape) Spec() model.Shape { return s.spec }

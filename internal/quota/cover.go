@@ -10,85 +10,60 @@ import (
 	"allot.dev/allot/internal/sorted"
 )
 
-// Share is a part of a job that is evicted as one: its minimum gang, or one worker beyond that.
-type Share struct {
-	Leaf     *Queue
+// Holding is a part of a job that is evicted as one: its minimum gang, or one worker beyond that.
+type Holding struct {
+	Leaf *Queue
+	// User is nil in a leaf that does not share by user.
+	User     *User
 	Demand   resource.Demand
 	Pinned   bool
 	Priority model.Priority
-	// Job is the job's sequence number, and Part rises with each share that it gains.
+	// UnsavedSince is when the work began that an eviction would destroy, or model.Never.
+	UnsavedSince model.Time
+	// Job is the job's sequence number, and Part rises with each holding that it gains.
 	Job  uint64
 	Part int
-	// Core is the minimum gang of an extra worker, which is never covered more deeply than it.
-	Core *Share
-	// Cover is the depth of the deepest queue whose guarantee seats the share, or 0.
+	// Core is the minimum gang of a spare worker, which is never covered more deeply than it.
+	Core *Holding
+	// Cover is the depth of the deepest queue whose guarantee covers the holding, or 0.
 	// That queue and all above it count it as covered.
 	Cover int
 
-	extras  []*Share
+	spares  []*Holding
 	listed  uint32 // bit d: it stands in line at the guarantor of depth d
 	isMoved bool
 }
 
-// cover is who sits in one queue's guarantee. Seats are sticky: a share loses its seat only to a
-// pinned job, a higher priority of its own leaf, a deeper guarantee or a smaller guarantee.
+// cover is what one queue's guarantee covers. A holding loses its cover only to one that outranks it,
+// to a deeper guarantee, or to a smaller guarantee.
 type cover struct {
 	covered resource.Vector
-	seats   []*Share // those whose Cover is this queue's depth, best first
+	members []*Holding // those whose Cover is this queue's depth, best first
 	lines   []*line
 }
 
-// line is the shares of one size that would take a seat, best first.
+// line is the holdings of one size that lack cover, best first.
 type line struct {
-	demand resource.Demand
-	shares []*Share
+	demand   resource.Demand
+	holdings []*Holding
 }
 
-// displaceLimit bounds how many seats of other leaves a higher priority looks past.
+// displaceLimit bounds how many covered holdings are looked past for some to take cover from.
 const displaceLimit = 256
 
-func compareShares(a, b *Share) int {
+func compareHoldings(a, b *Holding) int {
 	switch {
 	case a.Pinned && !b.Pinned:
 		return -1
 	case b.Pinned && !a.Pinned:
 		return 1
-	case a.Priority != b.Priority:
-		return cmp.Compare(b.Priority, a.Priority)
-	case a.Job != b.Job:
-		return cmp.Compare(a.Job, b.Job)
 	}
-	return a.Part - b.Part
+	return cmp.Or(compareClaimsToCover(a, b), cmp.Compare(a.Job, b.Job), a.Part-b.Part)
 }
 
-// within reports whether d asks for something that q is guaranteed, and fits the guarantee beside used.
-func (q *Queue) within(used resource.Vector, d resource.Demand) bool {
-	asks := false
-	for _, g := range q.Guarantee {
-		if amount := d.At(g.Index); amount > 0 {
-			if amount > g.Amount-used.At(g.Index) {
-				return false
-			}
-			asks = true
-		}
-	}
-	if asks && len(q.byModel) > 0 {
-		// A guarantee of some models and of CPUs does not cover other models.
-		gpus := d.At(resource.GPUIndex)
-		for _, i := range q.byModel {
-			gpus -= d.At(i)
-		}
-		return gpus <= 0
-	}
-	return asks
-}
-
-// Covers reports whether q's own guarantee has room for d beside all that q has planned.
-func (q *Queue) Covers(d resource.Demand) bool { return q.within(q.Planned, d) }
-
-// Spare reports whether any of q's guarantee is unused.
-func (q *Queue) Spare() bool {
-	return slices.ContainsFunc(q.Guarantee, func(g resource.Part) bool { return g.Amount > q.Planned.At(g.Index) })
+// compareClaimsToCover puts the higher priority first, and among equals the one with most to lose.
+func compareClaimsToCover(a, b *Holding) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.UnsavedSince, b.UnsavedSince))
 }
 
 // Owed returns the depth of the deepest queue above leaf q that Covers d, or 0.
@@ -101,9 +76,14 @@ func (q *Queue) Owed(d resource.Demand) int {
 	return 0
 }
 
-// CanPin reports whether a pinned share of leaf q would be seated where no other queue can evict it.
-func (q *Queue) CanPin(d resource.Demand) bool {
-	probe := &Share{Leaf: q, Demand: d, Pinned: true}
+// WouldCover reports whether a guarantee above leaf q has room for d beside what it covers already.
+func (q *Queue) WouldCover(d resource.Demand) bool {
+	return slices.ContainsFunc(q.guarantors, func(g *Queue) bool { return g.within(g.covered, d) })
+}
+
+// CanPin reports whether a pinned holding of leaf q would be covered where no other queue can evict it.
+func (q *Queue) CanPin(d resource.Demand, priority model.Priority) bool {
+	probe := &Holding{Leaf: q, Demand: d, Pinned: true, Priority: priority}
 	return q.Safe == 0 || slices.ContainsFunc(q.guarantors, func(g *Queue) bool {
 		_, ok := g.makeRoom(probe)
 		return ok && g.Depth >= q.Safe
@@ -120,50 +100,46 @@ func (q *Queue) Shelters() []*Queue {
 	return slices.DeleteFunc(slices.Clone(q.guarantors), func(g *Queue) bool { return g.Depth < q.Safe })
 }
 
-// CouldCover reports whether q's configured guarantee would cover d if q were idle.
-func (q *Queue) CouldCover(d resource.Demand) bool {
-	idle := Queue{Guarantee: q.Promised, byModel: q.byModel}
-	return idle.within(nil, d)
-}
-
-// Add counts a share as planned and seats it as deeply as it can. Call Settle once all changes are made.
-func (t *Tree) Add(s *Share) {
-	t.Restore(s, 0)
-	for _, q := range s.Leaf.guarantors {
-		if s.Core != nil && s.Core.Cover < q.Depth {
-			continue
-		}
-		if displaced, ok := q.makeRoom(s); ok {
-			for _, d := range displaced {
-				t.seat(d, 0)
-			}
-			t.seat(s, q.Depth)
+// Add counts a holding as planned and covers it as deeply as it can. Call Settle once all changes are made.
+func (t *Tree) Add(h *Holding) {
+	t.Restore(h, 0)
+	for _, q := range h.Leaf.guarantors {
+		if (h.Core == nil || h.Core.Cover >= q.Depth) && q.admit(h) {
 			return
 		}
 	}
 }
 
-// Restore counts a share as planned with the cover that it had, if that guarantee still exists.
-func (t *Tree) Restore(s *Share, cover int) {
-	s.Cover = 0
-	s.Leaf.Plan(s.Demand, 1)
-	if s.Core != nil {
-		s.Core.extras = append(s.Core.extras, s)
-		cover = min(cover, s.Core.Cover)
+// Restore counts a holding as planned with the cover that it had, if that guarantee still exists.
+func (t *Tree) Restore(h *Holding, cover int) {
+	h.Cover = 0
+	h.plan(1)
+	if h.Core != nil {
+		h.Core.spares = append(h.Core.spares, h)
+		cover = min(cover, h.Core.Cover)
 	}
-	if q := s.Leaf.At(cover); q.Depth != cover || !q.HasGuarantee() || !q.within(nil, s.Demand) {
+	if q := h.Leaf.At(cover); q.Depth != cover || !q.HasGuarantee() || !q.within(nil, h.Demand) {
 		cover = 0
 	}
-	t.seat(s, cover)
+	t.setCover(h, cover)
 }
 
-// Remove forgets a share; a core goes after its extras. Call Settle once all changes are made.
-func (t *Tree) Remove(s *Share) {
-	t.seat(s, 0)
-	s.leaveLines()
-	s.Leaf.Plan(s.Demand, -1)
-	if s.Core != nil {
-		s.Core.extras = sorted.Without(s.Core.extras, s)
+// Remove forgets a holding; a core goes after its spare workers. Call Settle once all changes are made.
+func (t *Tree) Remove(h *Holding) {
+	t.setCover(h, 0)
+	for _, q := range h.Leaf.guarantors {
+		h.standInLine(q, false)
+	}
+	h.plan(-1)
+	if h.Core != nil {
+		h.Core.spares = sorted.Without(h.Core.spares, h)
+	}
+}
+
+func (h *Holding) plan(times int) {
+	if h.Leaf.Plan(h.Demand, times); h.User != nil {
+		h.User.Try(h.Demand, times)
+		h.User.markChanged()
 	}
 }
 
@@ -175,122 +151,120 @@ func (q *Queue) Settle() {
 }
 
 func (q *Queue) settle() {
-	for i := len(q.seats) - 1; i >= 0 && q.overdrawn(q.Guarantee); i = min(i, len(q.seats)) - 1 {
-		if s := q.seats[i]; q.overdrawn(s.Demand) {
-			q.tree.seat(s, 0)
+	for i := len(q.members) - 1; i >= 0 && q.overdrawn(nil); i = min(i, len(q.members)) - 1 {
+		if h := q.members[i]; q.overdrawn(h.Demand) {
+			q.tree.setCover(h, 0)
 		}
 	}
 	for {
-		var best *Share
+		var best *Holding
 		for _, l := range q.lines {
-			if (best == nil || compareShares(l.shares[0], best) < 0) && q.within(q.covered, l.demand) {
-				best = l.shares[0]
+			if first := l.holdings[0]; best == nil || compareHoldings(first, best) < 0 {
+				if _, ok := q.makeRoom(first); ok {
+					best = first
+				}
 			}
 		}
 		if best == nil {
 			return
 		}
-		q.tree.seat(best, q.Depth)
+		q.admit(best)
 	}
 }
 
-// overdrawn reports whether q covers more than its guarantee of a resource that d names.
-func (q *Queue) overdrawn(d resource.Demand) bool {
-	return slices.ContainsFunc(q.Guarantee, func(g resource.Part) bool {
-		_, named := find(d, g.Index)
-		return named && q.covered.At(g.Index) > g.Amount
-	})
+// admit covers h by q's guarantee, if that has room or covers lesser holdings.
+func (q *Queue) admit(h *Holding) bool {
+	displaced, ok := q.makeRoom(h)
+	for _, d := range displaced {
+		q.tree.setCover(d, 0)
+	}
+	if ok {
+		q.tree.setCover(h, q.Depth)
+	}
+	return ok
 }
 
-// makeRoom returns the seats that s would take from lesser shares to sit in q's guarantee.
-func (q *Queue) makeRoom(s *Share) (displaced []*Share, ok bool) {
-	if q.within(q.covered, s.Demand) {
+// makeRoom returns the holdings that h would take cover from, to be covered by q's guarantee.
+func (q *Queue) makeRoom(h *Holding) (displaced []*Holding, ok bool) {
+	if q.within(q.covered, h.Demand) {
 		return nil, true
 	}
 	var rest resource.Vector
 	passed := 0
-	for _, seat := range slices.Backward(q.seats) {
-		if seat.Pinned || (!s.Pinned && seat.Priority >= s.Priority) || passed > displaceLimit {
+	for _, other := range slices.Backward(q.members) {
+		if other.Pinned || other.Priority > h.Priority || (!h.Pinned && compareClaimsToCover(h, other) >= 0) || passed > displaceLimit {
 			break
 		}
-		if !s.Pinned && seat.Leaf != s.Leaf {
+		if !h.Pinned && other.Leaf != h.Leaf {
 			passed++
 			continue
 		}
 		if rest == nil {
 			rest = slices.Clone(q.covered)
 		}
-		rest.Add(seat.Demand, -1)
-		displaced = append(displaced, seat)
-		if q.within(rest, s.Demand) {
+		rest.Add(other.Demand, -1)
+		if displaced = append(displaced, other); q.within(rest, h.Demand) {
 			return displaced, true
 		}
 	}
 	return nil, false
 }
 
-// seat sets a share's cover, and keeps its extras from being covered more deeply.
-func (t *Tree) seat(s *Share, depth int) {
-	before := s.Cover
-	for _, q := range s.Leaf.guarantors {
+// setCover also keeps a holding's spare workers from being covered more deeply than it.
+func (t *Tree) setCover(h *Holding, depth int) {
+	before := h.Cover
+	for _, q := range h.Leaf.guarantors {
 		if q.Depth == before {
-			q.seats = sorted.Remove(q.seats, s, compareShares)
+			q.members = sorted.Remove(q.members, h, compareHoldings)
 		}
 		if q.Depth == depth {
-			q.seats = sorted.Insert(q.seats, s, compareShares)
+			q.members = sorted.Insert(q.members, h, compareHoldings)
 		}
 		if was, is := q.Depth <= before, q.Depth <= depth; was != is {
-			q.accrue()
-			q.covered.Add(s.Demand, cmp.Compare(depth, before))
-			q.standingKnown = false
+			q.covered.Add(h.Demand, cmp.Compare(depth, before))
+			q.markChanged()
 		}
 	}
-	s.Cover = depth
-	s.joinLines()
+	h.Cover = depth
+	h.joinLines()
 	if before == depth {
 		return
 	}
-	if !s.isMoved {
-		s.isMoved = true
-		t.moved = append(t.moved, s)
+	if !h.isMoved {
+		h.isMoved = true
+		t.moved = append(t.moved, h)
 	}
-	for _, extra := range s.extras {
-		if extra.Cover > depth {
-			t.seat(extra, 0)
+	for _, spare := range h.spares {
+		if spare.Cover > depth {
+			t.setCover(spare, 0)
 		}
-		extra.joinLines()
+		spare.joinLines()
 	}
 }
 
-// joinLines puts s in line at each guarantee that would cover it more deeply, and at no other.
-func (s *Share) joinLines() {
-	for _, q := range s.Leaf.guarantors {
-		s.standInLine(q, q.Depth > s.Cover && (s.Core == nil || s.Core.Cover >= q.Depth))
+// joinLines puts h in line at each guarantee that would cover it more deeply, and at no other.
+func (h *Holding) joinLines() {
+	for _, q := range h.Leaf.guarantors {
+		h.standInLine(q, q.Depth > h.Cover && (h.Core == nil || h.Core.Cover >= q.Depth))
 	}
 }
 
-func (s *Share) leaveLines() {
-	for _, q := range s.Leaf.guarantors {
-		s.standInLine(q, false)
-	}
-}
-
-func (s *Share) standInLine(q *Queue, stands bool) {
+func (h *Holding) standInLine(q *Queue, stands bool) {
 	bit := uint32(1) << q.Depth
-	if stands == (s.listed&bit != 0) {
+	if stands == (h.listed&bit != 0) {
 		return
 	}
-	s.listed ^= bit
-	l := q.line(s.Demand)
+	h.listed ^= bit
+	l := q.line(h.Demand)
 	switch {
 	case l == nil:
-		q.lines = append(q.lines, &line{s.Demand, []*Share{s}})
+		q.lines = append(q.lines, &line{h.Demand, []*Holding{h}})
 	case stands:
-		l.shares = sorted.Insert(l.shares, s, compareShares)
-	case len(l.shares) == 1:
+		l.holdings = sorted.Insert(l.holdings, h, compareHoldings)
+	case len(l.holdings) == 1:
 		q.lines = sorted.Without(q.lines, l)
 	default:
-		l.shares = sorted.Remove(l.shares, s, compareShares)
+		l.holdings = sorted.Remove(l.holdings, h, compareHoldings)
 	}
 }
 
@@ -303,39 +277,46 @@ func (q *Queue) line(d resource.Demand) *line {
 	return nil
 }
 
-// StandIns yields the shares, equal to s, that could take its seat and are covered no deeper than depth.
-func (s *Share) StandIns(depth int) iter.Seq[*Share] {
-	return func(yield func(*Share) bool) {
-		l := s.Leaf.At(s.Cover).line(s.Demand)
+// StandIns yields the holdings, equal to h, that could take its cover and are covered no deeper than depth.
+func (h *Holding) StandIns(depth int) iter.Seq[*Holding] {
+	return func(yield func(*Holding) bool) {
+		l := h.Leaf.At(h.Cover).line(h.Demand)
 		if l == nil {
 			return
 		}
-		first, _ := slices.BinarySearchFunc(l.shares, &Share{Priority: s.Priority}, compareShares)
-		for _, other := range l.shares[first:] {
-			if other.Priority != s.Priority || (other.Cover <= depth && !yield(other)) {
+		first, _ := slices.BinarySearchFunc(l.holdings, &Holding{Priority: h.Priority, UnsavedSince: -model.Never}, compareHoldings)
+		for _, other := range l.holdings[first:] {
+			if other.Priority != h.Priority || (other.Cover <= depth && !yield(other)) {
 				return
 			}
 		}
 	}
 }
 
-// Swap gives the seat of s to one of its StandIns.
-func (t *Tree) Swap(s, standIn *Share) {
-	depth := s.Cover
-	t.seat(s, 0)
-	t.seat(standIn, depth)
+// Swap gives the cover of h to one of its StandIns. Call Settle once h is removed.
+func (t *Tree) Swap(h, standIn *Holding) {
+	depth := h.Cover
+	t.setCover(h, 0)
+	t.setCover(standIn, depth)
 }
 
-// Moved hands over the shares whose Cover changed since the last call.
-// The slice is valid until the next change.
-func (t *Tree) Moved() []*Share {
+// Moved hands over the holdings whose Cover changed since the last call.
+func (t *Tree) Moved() []*Holding {
 	moved := t.moved
-	t.moved = t.moved[:0]
-	for _, s := range moved {
-		s.isMoved = false
+	t.moved = nil
+	for _, h := range moved {
+		h.isMoved = false
 	}
 	return moved
 }
 
-// HasLine reports whether any share beneath q is beyond its guarantee.
-func (q *Queue) HasLine() bool { return len(q.lines) > 0 }
+// CouldBecome reports whether h would keep its cover with another demand.
+func (h *Holding) CouldBecome(d resource.Demand) bool {
+	if h.Cover == 0 {
+		return true
+	}
+	q := h.Leaf.At(h.Cover)
+	rest := slices.Clone(q.covered)
+	rest.Add(h.Demand, -1)
+	return q.within(rest, d)
+}

@@ -4,10 +4,12 @@ import (
 	"slices"
 	"sort"
 
+	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/resource"
 )
 
 // fairness is a queue's demand and its fair share, which is worked out only when asked for.
+// It is what a queue can expect, for people to read: no decision rests on it.
 type fairness struct {
 	demand resource.Vector // of all jobs beneath
 	wanted resource.Vector // the same, with each child's cut to its max
@@ -15,6 +17,7 @@ type fairness struct {
 	// contested are the resources of which the children want more than there is for them.
 	contested []resource.Index
 	splitAt   uint64
+	splitTime model.Time
 }
 
 // Want adds times×d to the demand of leaf q.
@@ -23,16 +26,16 @@ func (q *Queue) Want(d resource.Demand, times int) {
 	for _, p := range d {
 		change := p.Amount * resource.Amount(times)
 		for at, rising := q, change; at != nil; at = at.Parent {
-			at.accrue()
-			before := at.wants(p.Index)
+			before := at.Wanted(p.Index)
 			at.demand.Set(p.Index, at.demand.At(p.Index)+change)
 			at.wanted.Set(p.Index, at.wanted.At(p.Index)+rising)
-			rising = at.wants(p.Index) - before
+			rising = at.Wanted(p.Index) - before
 		}
 	}
 }
 
-func (q *Queue) wants(i resource.Index) resource.Amount {
+// Wanted returns the demand beneath q for one resource, as far as maxima allow it.
+func (q *Queue) Wanted(i resource.Index) resource.Amount {
 	if limit, ok := find(q.Max, i); ok {
 		return min(limit, q.wanted.At(i))
 	}
@@ -48,49 +51,33 @@ func (q *Queue) FairShare() resource.Demand {
 	return q.fair.Demand()
 }
 
-// Fair returns the depth of the deepest queue above leaf q whose fair share has room for d, or 0.
-// Only contested resources bind: a job is not unfair for using CPUs that nobody lacks.
-func (q *Queue) Fair(d resource.Demand) int {
-	for ; q.Parent != nil; q = q.Parent {
-		q.Parent.split()
-		over := func(i resource.Index) bool {
-			share := q.fair.At(i)
-			return d.At(i) > 0 && q.Planned.At(i)+d.At(i) > share+share>>24 // Sizes in bytes are not exact.
-		}
-		if !slices.ContainsFunc(q.Parent.contested, over) {
-			return q.Depth
-		}
-	}
-	return 0
-}
-
 // claimant is a child's demand beyond its guarantee, while the surplus is split.
 type claimant struct {
-	queue    *Queue
-	rest     resource.Vector
-	dominant Fraction
+	queue          *Queue
+	rest           resource.Vector
+	dominant, past fraction
 }
 
 // split divides q's fair share among its children: guarantees first, then by tier, then by weighted DRF.
 func (q *Queue) split() {
 	t := q.tree
-	if q.splitAt == t.demandEpoch {
+	if q.splitAt == t.demandEpoch && (q.splitTime == t.now || !t.Remembers()) {
 		return
 	}
-	q.splitAt = t.demandEpoch
+	q.splitAt, q.splitTime = t.demandEpoch, t.now
 	left := q.toSplit()
 	claimants := make([]claimant, 0, len(q.Children))
 	for _, child := range q.Children {
 		child.fair = child.fair[:0]
-		c := claimant{queue: child}
+		c := claimant{queue: child, past: fractionOf(child.pastOf(t, AllModels)/resource.Fine, max(t.capacity.At(resource.GPUIndex), resource.Whole))}
 		for _, p := range t.capacity {
 			base := min(child.guaranteedPart(p.Index), left[p.Index])
 			child.fair.Set(p.Index, base)
 			left[p.Index] -= min(max(base, child.floor.At(p.Index)), left[p.Index])
-			c.rest.Set(p.Index, child.wants(p.Index)-base)
+			c.rest.Set(p.Index, child.Wanted(p.Index)-base)
 		}
 		// A demand of many clusters is scaled down, or its saturated share would make a deep backlog count.
-		for c.dominant = t.Dominant(c.rest); c.dominant == largestFraction; c.dominant = t.Dominant(c.rest) {
+		for c.dominant = t.dominant(c.rest); c.dominant == largestFraction; c.dominant = t.dominant(c.rest) {
 			for i := range c.rest {
 				c.rest[i] = (c.rest[i] + 1) / 2
 			}
@@ -99,9 +86,9 @@ func (q *Queue) split() {
 			claimants = append(claimants, c)
 		}
 	}
-	slices.SortStableFunc(claimants, func(a, b claimant) int { return compareTiers(a.queue, b.queue) })
+	slices.SortStableFunc(claimants, func(a, b claimant) int { return CompareTiers(a.queue, b.queue) })
 	for len(claimants) > 0 {
-		n := sort.Search(len(claimants), func(i int) bool { return compareTiers(claimants[0].queue, claimants[i].queue) != 0 })
+		n := sort.Search(len(claimants), func(i int) bool { return CompareTiers(claimants[0].queue, claimants[i].queue) != 0 })
 		t.fill(slices.Clone(claimants[:n]), left)
 		claimants = claimants[n:]
 	}
@@ -125,7 +112,7 @@ func (q *Queue) toSplit() resource.Vector {
 		room.Set(c.Index, amount)
 		taken := q.wanted.At(c.Index)
 		for _, child := range q.Children {
-			taken += max(child.floor.At(c.Index)-child.wants(c.Index), 0)
+			taken += max(child.floor.At(c.Index)-child.Wanted(c.Index), 0)
 		}
 		if taken > amount {
 			q.contested = append(q.contested, c.Index)
@@ -137,14 +124,11 @@ func (q *Queue) toSplit() resource.Vector {
 // guaranteedPart returns how much of its demand for one resource q's guarantee meets.
 // A resource that the guarantee does not name goes along with the GPUs that it does.
 func (q *Queue) guaranteedPart(i resource.Index) resource.Amount {
-	wants := q.wants(i)
+	wants := q.Wanted(i)
 	if g, named := find(q.Guarantee, i); named {
 		return min(g, wants)
 	}
-	gpus, all := q.Guarantee.At(resource.GPUIndex), q.wants(resource.GPUIndex)
-	for _, m := range q.byModel {
-		gpus += q.Guarantee.At(m)
-	}
+	gpus, all := q.gpus, q.Wanted(resource.GPUIndex)
 	if all == 0 {
 		return 0
 	}
@@ -152,18 +136,16 @@ func (q *Queue) guaranteedPart(i resource.Index) resource.Amount {
 }
 
 // gets returns the claimant's part of one resource when the water stands at level.
-func (c claimant) gets(i resource.Index, level Fraction) resource.Amount {
-	height := Fraction(resource.MulDiv(resource.Amount(level), resource.Amount(max(c.queue.Weight, 1)), 1))
-	if c.queue.tree.remembers() {
-		height -= min(height, c.queue.past)
-	}
+func (c claimant) gets(i resource.Index, level fraction) resource.Amount {
+	height := fraction(resource.MulDiv(resource.Amount(level), resource.Amount(max(c.queue.Weight, 1)), 1))
+	height -= min(height, c.past)
 	return resource.MulDiv(c.rest.At(i), resource.Amount(min(height, c.dominant)), resource.Amount(c.dominant))
 }
 
 // fill raises all claimants together until a resource runs out, stops those that need it, and goes on.
 func (t *Tree) fill(claimants []claimant, left resource.Vector) {
-	const top = 64 * WholeCluster
-	short := func(i resource.Index, level Fraction) bool {
+	const top = 64 * wholeCluster
+	short := func(i resource.Index, level fraction) bool {
 		var sum resource.Amount
 		for _, c := range claimants {
 			sum = sum.Plus(c.gets(i, level))
@@ -171,8 +153,8 @@ func (t *Tree) fill(claimants []claimant, left resource.Vector) {
 		return sum > left[i]
 	}
 	for len(claimants) > 0 {
-		level := Fraction(sort.Search(int(top), func(level int) bool {
-			return slices.ContainsFunc(t.capacity, func(p resource.Part) bool { return short(p.Index, Fraction(level+1)) })
+		level := fraction(sort.Search(int(top), func(level int) bool {
+			return slices.ContainsFunc(t.capacity, func(p resource.Part) bool { return short(p.Index, fraction(level+1)) })
 		}))
 		exhausted := slices.DeleteFunc(slices.Clone(t.capacity), func(p resource.Part) bool { return !short(p.Index, level+1) })
 		claimants = slices.DeleteFunc(claimants, func(c claimant) bool {
@@ -187,4 +169,27 @@ func (t *Tree) fill(claimants []claimant, left resource.Vector) {
 			return true
 		})
 	}
+}
+
+// fraction is a part of the cluster, in fixed point. It is worked out through 128 bits,
+// so equal ratios give equal fractions whatever the amounts.
+type fraction int64
+
+// wholeCluster is the fraction 1.
+const wholeCluster fraction = 1 << 52
+
+// largestFraction is where shares saturate: capacity may fall far below use.
+const largestFraction = 16 * wholeCluster
+
+func fractionOf(part, whole resource.Amount) fraction {
+	return min(fraction(resource.MulDiv(max(part, 0), resource.Amount(wholeCluster), whole)), largestFraction)
+}
+
+// dominant returns the largest part of any resource of the cluster that used amounts to.
+func (t *Tree) dominant(used resource.Vector) fraction {
+	var dominant fraction
+	for _, c := range t.capacity {
+		dominant = max(dominant, fractionOf(used.At(c.Index), c.Amount))
+	}
+	return dominant
 }

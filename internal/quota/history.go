@@ -1,153 +1,224 @@
 package quota
 
 import (
+	"maps"
+	"slices"
+
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/resource"
 )
 
-// history is what a queue did. past and spent stand as of at; since then its use has not changed.
+// history is what a queue or a user did.
 type history struct {
-	standing
-	// Turn is the engine's tick at the queue's last start, or when it began to wait if that is later.
+	// Turn is the engine's tick, and LastStart the time, of its last start, or of when it began to wait if that is later.
 	Turn      uint64
 	LastStart model.Time
 
-	past       Fraction
-	spent      model.GPUTime
-	at         model.Time
+	// past is its decayed mean borrowing of each model as of at. Since then it has borrowed level.
+	past, level resource.Vector
+	at          model.Time
+	// decayed is past as of decayedAt, if it is not empty.
+	decayed    resource.Vector
+	decayedAt  model.Time
 	isRecorded bool
-	// period caches the budget's window, which takes a calendar to find.
-	periodStart, periodEnd model.Time
 }
 
-// SetTime tells the tree the time of the changes and questions that follow.
+// SetTime tells the tree the time of the changes and questions that follow. Commit those of the last time first.
 func (t *Tree) SetTime(now model.Time) { t.now = now }
 
-func (t *Tree) remembers() bool { return t.policy.HalfLife > 0 && t.policy.HalfLife != model.Forever }
+// Remembers reports whether past use counts.
+func (t *Tree) Remembers() bool { return t.policy.HalfLife > 0 && t.policy.HalfLife != model.Forever }
 
-// accrue brings the history up to now. It must be called before the queue's use changes.
+// pastNow returns the mean of what was borrowed, in which older times count for less.
+func (h *history) pastNow(t *Tree) resource.Vector {
+	if !t.Remembers() {
+		return nil
+	}
+	if len(h.decayed) > 0 && h.decayedAt == t.now {
+		return h.decayed
+	}
+	const one = 1 << 40
+	left := Decay(one, t.now.Sub(h.at), t.policy.HalfLife)
+	h.decayed, h.decayedAt = h.decayed[:0], t.now
+	for i := range resource.Index(max(len(h.past), len(h.level))) {
+		if past, level := h.past.At(i), h.level.At(i); past+level > 0 {
+			h.decayed.Set(i, resource.MulDiv(past, left, one)+resource.MulDiv(level, one-left, one))
+		}
+	}
+	return h.decayed
+}
+
+func (h *history) pastOf(t *Tree, m Model) resource.Amount { return t.of(h.pastNow(t), m) }
+
+func (h *history) accrue(t *Tree) {
+	h.past, h.at = append(h.past[:0], h.pastNow(t)...), t.now
+}
+
+// accrue brings q's history and its budget up to now.
 func (q *Queue) accrue() {
-	t := q.tree
-	if q.at == t.now || q.Parent == nil || (!t.remembers() && q.Settings.Budget == nil) {
-		return
+	if q.at != q.tree.now && q.Parent != nil {
+		q.spent = q.Spent()
+		q.history.accrue(q.tree)
+		q.record()
 	}
-	q.past, q.spent, q.at = q.pastAt(t.now), q.Spent(), t.now
-	if t.remembers() {
-		t.demandEpoch++ // Fair shares follow the past.
-	}
-	q.record()
 }
 
-// pastAt returns the average of the queue's surplus, in which older times count for less.
-func (q *Queue) pastAt(now model.Time) Fraction {
-	t := q.tree
-	if !t.remembers() {
-		return 0
-	}
-	decay := func(f Fraction) Fraction {
-		return Fraction(Decay(resource.Amount(f), now.Sub(q.at), t.policy.HalfLife))
-	}
-	current := q.surplus()
-	return decay(q.past) + current - decay(current)
-}
-
-// Spent returns the GPU time that q has used in the present period of its budget.
-func (q *Queue) Spent() model.GPUTime {
-	if q.Settings.Budget == nil {
-		return 0
-	}
-	q.Renews()
-	since, spent := q.at, q.spent
-	if since < q.periodStart {
-		since, spent = q.periodStart, 0
-	}
-	return spent + model.GPUTimeOf(q.Present.At(resource.GPUIndex), q.tree.now.Sub(since))
-}
-
-// Renews returns when the present period of q's budget ends.
-func (q *Queue) Renews() model.Time {
-	if now := q.tree.now; now >= q.periodEnd || now < q.periodStart {
-		q.periodStart, q.periodEnd = q.Settings.Budget.Window(now)
-	}
-	return q.periodEnd
-}
-
-func (q *Queue) budgetLeft() model.GPUTime {
-	return model.GPUTimeOf(resource.Amount(q.Settings.Budget.GPUHours), model.Hour) - q.Spent()
-}
-
-// Overspent returns the deepest queue above leaf q whose budget is spent, or nil.
-func (q *Queue) Overspent() *Queue {
-	for ; q != nil; q = q.Parent {
-		if q.Settings.Budget != nil && q.budgetLeft() <= 0 {
-			return q
+// Commit starts the clock on what each queue and user borrows now, and hands over the queues whose books
+// or guarantee changed since the last call. The slice is valid until the next change.
+func (t *Tree) Commit() []*Queue {
+	changed := t.changed
+	for _, q := range changed {
+		q.isChanged = false
+		for _, m := range t.models {
+			if i, now := resource.Index(m.Model), q.borrowing(m.Model, 0); now != q.level.At(i) {
+				q.accrue()
+				q.level.Set(i, now)
+			}
 		}
 	}
-	return nil
-}
-
-// RunsOut returns the first time at which a budget above leaf q is spent, at the present rate.
-func (q *Queue) RunsOut() model.Time {
-	first := model.Never
-	for ; q != nil; q = q.Parent {
-		if rate := model.GPUTime(q.Present.At(resource.GPUIndex)); q.Settings.Budget != nil && rate > 0 {
-			first = min(first, q.tree.now.Add(model.Duration((q.budgetLeft()-1)/rate+1)))
+	for _, u := range t.changedUsers {
+		u.isChanged = false
+		for _, m := range t.models {
+			if i := resource.Index(m.Model); u.planned.At(i) != u.level.At(i) {
+				u.accrue(t)
+				u.record()
+				u.level.Set(i, u.planned.At(i))
+			}
 		}
 	}
-	return first
+	t.changed, t.changedUsers = t.changed[:0], t.changedUsers[:0]
+	return changed
 }
 
 // TakeTurn sends q to the back among its equals.
-func (q *Queue) TakeTurn(tick uint64, started bool) {
-	q.Turn = tick
-	if started {
-		q.LastStart = q.tree.now
-	}
+func (q *Queue) TakeTurn(tick uint64) {
+	q.Turn, q.LastStart = tick, q.tree.now
 	q.record()
+}
+
+// TakeTurn sends u to the back among their equals.
+func (u *User) TakeTurn(tick uint64) {
+	u.Turn, u.LastStart = tick, u.leaf.tree.now
+	u.record()
 }
 
 func (q *Queue) record() {
 	if !q.isRecorded && q.Parent != nil {
-		q.isRecorded = true
-		q.tree.recorded = append(q.tree.recorded, q)
+		q.isRecorded, q.tree.recorded = true, append(q.tree.recorded, q)
 	}
+}
+
+func (u *User) record() {
+	if t := u.leaf.tree; !u.isRecorded {
+		u.isRecorded, t.recordedUsers = true, append(t.recordedUsers, u)
+	}
+}
+
+// StoredPath is the path under which q's history is stored.
+func (q *Queue) StoredPath() model.QueuePath {
+	if q.Removed && q.tree.byPath[q.Path] != nil {
+		return q.Path + "/" // It shares its path with the queue that it became.
+	}
+	return q.Path
+}
+
+func (h *history) stored(q *Queue) model.QueueRecord {
+	r := model.QueueRecord{Queue: q.StoredPath(), Turn: h.Turn, LastStart: h.LastStart, At: h.at}
+	for _, p := range h.past.Demand() {
+		if r.Past == nil {
+			r.Past = map[string]int64{}
+		}
+		name, _ := q.tree.reg.Name(p.Index).Dominant()
+		r.Past[name] = int64(p.Amount)
+	}
+	return r
 }
 
 // Record returns q's history.
 func (q *Queue) Record() model.QueueRecord {
-	path := q.Path
-	if q.Removed && q.tree.byPath[path] != nil {
-		path += "/" // It shares its path with the queue that it became.
-	}
-	return model.QueueRecord{Queue: path, Turn: q.Turn, LastStart: q.LastStart, Past: int64(q.past), Spent: q.spent, At: q.at}
+	r := q.stored(q)
+	r.Spent = q.spent
+	return r
 }
 
-// Load gives every queue its recorded history, once the shares are back in place.
-func (t *Tree) Load(records map[model.QueuePath]model.QueueRecord) {
+// Record returns u's history.
+func (u *User) Record() model.QueueRecord {
+	r := u.stored(u.leaf)
+	r.OfUser, r.User = true, u.Name
+	return r
+}
+
+// Records returns the history of every queue and user.
+func (t *Tree) Records() (records []model.QueueRecord) {
 	for _, q := range t.Queues[1:] {
-		r := records[q.Record().Queue]
-		if r.At == 0 && t.now > 0 && r.Turn == 0 {
-			r.At = t.now
+		records = append(records, q.Record())
+		for _, name := range slices.Sorted(maps.Keys(q.users)) {
+			if u := q.users[name]; u.Turn > 0 || u.at > 0 {
+				records = append(records, u.Record())
+			}
 		}
-		q.Turn, q.LastStart, q.past, q.spent, q.at = r.Turn, r.LastStart, Fraction(r.Past), r.Spent, r.At
-		q.standingKnown = false
+	}
+	return records
+}
+
+// Recorded hands over the histories that changed since the last call.
+func (t *Tree) Recorded() (records []model.QueueRecord) {
+	for _, q := range t.recorded {
+		q.isRecorded, records = false, append(records, q.Record())
+	}
+	for _, u := range t.recordedUsers {
+		u.isRecorded, records = false, append(records, u.Record())
+	}
+	t.recorded, t.recordedUsers = nil, nil
+	return records
+}
+
+// Load gives every queue and user their recorded history, once the holdings are back in place and committed.
+func (t *Tree) Load(records []model.QueueRecord) {
+	byPath := make(map[model.QueuePath]*Queue, len(t.Queues))
+	for _, q := range t.Queues[1:] {
+		byPath[q.StoredPath()], q.at, q.rank.known = q, t.now, false
+	}
+	for _, r := range records {
+		switch q := byPath[r.Queue]; {
+		case q == nil:
+		case r.OfUser:
+			q.User(r.User).load(t, r)
+		default:
+			q.load(t, r)
+			q.spent = r.Spent
+		}
+	}
+}
+
+func (h *history) load(t *Tree, r model.QueueRecord) {
+	h.Turn, h.LastStart, h.at, h.past, h.decayed = r.Turn, r.LastStart, r.At, nil, nil
+	if r.At == 0 && r.Past == nil && r.LastStart > 0 {
+		h.at = r.LastStart // Nothing is known of what it borrowed before.
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Past)) {
+		h.past.Set(t.reg.Index(resource.DominantOf(name)), resource.Amount(r.Past[name]))
+	}
+	for _, m := range t.models {
+		if r.PastOfCluster > 0 && m.Model != t.noGPU {
+			gpus := t.live.At(resource.GPUIndex)
+			if len(m.Names) > 0 {
+				gpus = t.live.At(m.Names[0])
+			}
+			h.past.Set(resource.Index(m.Model), resource.MulDiv(gpus*resource.Fine, resource.Amount(r.PastOfCluster), resource.Amount(wholeCluster)))
+		}
 	}
 }
 
 // Close brings every history up to now, before the rules that it accrues by change.
 func (t *Tree) Close() {
+	t.Commit()
 	for _, q := range t.Queues[1:] {
 		q.accrue()
-		q.at = t.now
+		for _, u := range q.users {
+			if u.Turn > 0 || u.at > 0 {
+				u.accrue(t)
+			}
+		}
 	}
-}
-
-// Recorded hands over the queues whose history changed since the last call.
-func (t *Tree) Recorded() []*Queue {
-	recorded := t.recorded
-	t.recorded = nil
-	for _, q := range recorded {
-		q.isRecorded = false
-	}
-	return recorded
 }

@@ -9,13 +9,10 @@ import (
 // Books says what a check of limits counts, beside Planned.
 type Books uint8
 
-// The books of a queue. Held and Lent are soft reservations, the latter on loan;
-// Firm has those that bind even a job within its guarantee.
+// The books of a queue: what runs or is stopping, and its soft reservations.
 const (
 	Present Books = 1 << iota
 	Held
-	Lent
-	Firm
 )
 
 // Block is a limit that a demand would pass.
@@ -76,12 +73,6 @@ func (q *Queue) used(i resource.Index, books Books) resource.Amount {
 	if books&Held != 0 {
 		used += q.held.At(i)
 	}
-	if books&Lent != 0 {
-		used += q.lent.At(i)
-	}
-	if books&Firm != 0 {
-		used += q.firm.At(i)
-	}
 	if books&Present != 0 {
 		used = max(used, q.Present.At(i))
 	}
@@ -106,13 +97,13 @@ func (q *Queue) unlent(i resource.Index) resource.Amount {
 	return max(q.kept.At(i), q.floor.At(i)-q.Planned.At(i))
 }
 
-// Try adds times×d to Planned without seating it. It is for trials, which must undo it,
+// Try adds times×d to Planned without covering it. It is for trials, which must undo it,
 // and for room that is used by no job.
 func (q *Queue) Try(d resource.Demand, times int) {
 	if !q.tree.hasFloors {
 		for ; q != nil; q = q.Parent {
 			q.Planned.Add(d, times)
-			q.standingKnown = false
+			q.rank.known = false
 		}
 		return
 	}
@@ -122,7 +113,7 @@ func (q *Queue) Try(d resource.Demand, times int) {
 			before := at.unlent(p.Index)
 			at.kept.Set(p.Index, at.kept.At(p.Index)+keptChange)
 			at.Planned.Set(p.Index, at.Planned.At(p.Index)+p.Amount*resource.Amount(times))
-			at.standingKnown = false
+			at.rank.known = false
 			keptChange = at.unlent(p.Index) - before
 		}
 	}
@@ -130,10 +121,7 @@ func (q *Queue) Try(d resource.Demand, times int) {
 
 // Plan is Try for a change that stays.
 func (q *Queue) Plan(d resource.Demand, times int) {
-	for at := q; at != nil; at = at.Parent {
-		at.accrue()
-		at.markChanged()
-	}
+	q.Touch()
 	q.Try(d, times)
 }
 
@@ -142,14 +130,12 @@ func (q *Queue) Book(book Books, d resource.Demand, times int) {
 	for ; q != nil; q = q.Parent {
 		switch book {
 		case Present:
-			q.accrue()
+			if q.Settings.Budget != nil {
+				q.accrue()
+			}
 			q.Present.Add(d, times)
 		case Held:
 			q.held.Add(d, times)
-		case Lent:
-			q.lent.Add(d, times)
-		case Firm:
-			q.firm.Add(d, times)
 		}
 	}
 }

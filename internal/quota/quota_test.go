@@ -14,10 +14,11 @@ func gpus(n resource.Amount) resource.List { return resource.List{resource.GPU: 
 
 func newTree(capacity resource.List, queues ...model.Queue) *Tree {
 	reg := resource.NewRegistry()
-	tree := New(reg, model.Config{Policy: model.DefaultPolicy(), Queues: queues}, nil)
+	tree := New(reg, model.Config{Policy: model.DefaultPolicy(), Queues: queues}, nil, nil)
 	var live resource.Vector
 	live.Add(reg.Demand(capacity), 1)
-	tree.SetCapacity(live, live)
+	tree.SetCapacity(Capacity{Counted: live, Live: live, Promisable: live})
+	tree.Shrink()
 	return tree
 }
 
@@ -89,14 +90,14 @@ func TestGuaranteesShrinkInProportion(t *testing.T) {
 func TestEachGuaranteeCoversAllThatItCanAndNoMore(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		tree := newTree(gpus(64), named("d", model.QueueSettings{Guarantee: gpus(10)}, named("a", model.QueueSettings{Guarantee: gpus(4)}), model.Queue{Name: "b"}))
-		var shares []*Share
+		var shares []*Holding
 		for step := range uint64(40) {
 			if i := rapid.IntRange(0, 2*len(shares)).Draw(t, "leaves"); i < len(shares)*2/3 {
 				tree.Remove(shares[i])
 				shares[i].Leaf.Settle()
 				shares = append(shares[:i], shares[i+1:]...)
 			} else {
-				s := &Share{
+				s := &Holding{
 					Leaf: tree.Leaf(rapid.SampledFrom([]model.QueuePath{"d/a", "d/b"}).Draw(t, "leaf")), Job: step,
 					Demand:   tree.reg.Demand(gpus(resource.Amount(rapid.IntRange(1, 5).Draw(t, "gpus")))),
 					Priority: model.Priority(rapid.IntRange(0, 2).Draw(t, "priority")),

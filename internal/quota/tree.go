@@ -1,5 +1,5 @@
 // Package quota keeps the books of the queue tree: what each queue uses, which
-// jobs its guarantee covers, what its limits allow and what its fair share is.
+// jobs its guarantee covers, what its limits allow and what its share is.
 //
 // It knows amounts, not nodes. Every change costs one walk from a leaf to the root.
 package quota
@@ -24,16 +24,20 @@ type Tree struct {
 
 	// capacity has only what DRF weighs: no single model, and nothing uncounted.
 	capacity resource.Demand
-	// live is the capacity that guarantees and unlent room must fit in.
-	live        resource.Vector
-	guaranteed  resource.Demand
-	hasFloors   bool
-	demandEpoch uint64
-	now         model.Time
+	// live is the capacity that unlent room must fit in, and promisable that for guarantees.
+	live, promisable resource.Vector
+	models           []GPUModel
+	noGPU            Model
+	guaranteedGPUs   resource.Amount
+	guaranteed       resource.Demand
+	hasFloors        bool
+	// shrunkAt is the demandEpoch that the guarantees were fitted to, or 0.
+	demandEpoch, shrunkAt uint64
+	now                   model.Time
 
-	changed  []*Queue
-	moved    []*Share
-	recorded []*Queue
+	changed, recorded           []*Queue
+	changedUsers, recordedUsers []*User
+	moved                       []*Holding
 }
 
 // Queue is one node of the tree. The root has depth 0, no path and no guarantee.
@@ -47,37 +51,41 @@ type Queue struct {
 	Settings model.QueueSettings
 	Weight   model.Weight
 	Tier     int
+	// Outranked says that a sibling is of a higher tier.
+	Outranked bool
 	// Removed leaves are not configured, and exist for the jobs that they still hold.
 	Removed bool
 	// Safe is the least depth of cover at which no other queue can evict this leaf's jobs.
 	Safe int
-	// Rebalances says that this leaf's jobs may evict to reach a fair share.
-	Rebalances bool
+	// Contested is the same for jobs that give way for a share.
+	Contested int
 
-	// Guarantee is what live capacity allows of Promised. Both keep the zeros that were stated.
-	Guarantee, Promised resource.Demand
-	Max                 resource.Demand
+	guarantee
+	Max resource.Demand
 
 	// Present is what runs or is stopping. Planned is what runs or has a firm reservation.
 	Present, Planned resource.Vector
 
-	tree             *Tree
-	guarantors       []*Queue // this queue and those above it that have a guarantee, deepest first
-	byModel          []resource.Index
-	lend             resource.Demand
-	floor            resource.Demand // the part of the guarantee that is never lent
-	kept             resource.Vector // idle room under the floors of the queues beneath
-	held, lent, firm resource.Vector // soft reservations
+	tree       *Tree
+	guarantors []*Queue // this queue and those above it that have a guarantee, deepest first
+	users      map[model.User]*User
+	rank       rank
+	lend       resource.Demand
+	floor      resource.Demand // the part of the guarantee that is never lent
+	kept       resource.Vector // idle room under the floors of the queues beneath
+	held       resource.Vector // soft reservations
 	cover
 	fairness
 	history
+	budget
 	isChanged bool
 }
 
-// New builds the tree of a valid configuration. Paths in occupied that are not its leaves become Removed leaves.
-func New(reg *resource.Registry, config model.Config, occupied []model.QueuePath) *Tree {
+// New builds the tree of a valid configuration; plain are its queues without their overrides.
+// Paths in occupied that are not its leaves become Removed leaves.
+func New(reg *resource.Registry, config model.Config, plain []model.Queue, occupied []model.QueuePath) *Tree {
 	t := &Tree{
-		reg: reg, policy: config.Policy, demandEpoch: 1,
+		reg: reg, policy: config.Policy, demandEpoch: 1, noGPU: Model(reg.Index(resource.DominantOf(resource.NoGPU))),
 		byPath: map[model.QueuePath]*Queue{}, leaves: map[model.QueuePath]*Queue{},
 	}
 	t.Root = &Queue{tree: t, Weight: model.One, Max: reg.Parts(config.Policy.Pools)}
@@ -88,6 +96,10 @@ func New(reg *resource.Registry, config model.Config, occupied []model.QueuePath
 	for _, path := range occupied {
 		t.addRemoved(path)
 	}
+	model.WalkQueues(plain, func(path model.QueuePath, spec *model.Queue) {
+		q := t.byPath[path]
+		q.raised = !q.Promised.Within(reg.Parts(spec.Guarantees()))
+	})
 	t.number(t.Root)
 	for _, q := range t.Root.Children {
 		t.guaranteed = t.guaranteed.Plus(q.Promised, 1)
@@ -124,25 +136,25 @@ func (t *Tree) addRemoved(path model.QueuePath) {
 	t.leaves[path] = q
 }
 
-func (t *Tree) add(parent *Queue, path model.QueuePath, own model.QueueSettings, guarantee resource.List) *Queue {
+func (t *Tree) add(parent *Queue, path model.QueuePath, own model.QueueSettings, promised resource.List) *Queue {
 	q := &Queue{
 		tree: t, Path: path, Parent: parent, Depth: parent.Depth + 1,
 		Settings: own.Inherit(parent.Settings),
 		Weight:   model.Value(own.Weight, model.One), Tier: model.Value(own.Tier, 0),
-		Promised: t.reg.Parts(guarantee), Max: t.reg.Parts(own.Max), lend: t.reg.Parts(own.Lend),
+		Max: t.reg.Parts(own.Max), lend: t.reg.Parts(own.Lend),
 		guarantors: parent.guarantors,
 	}
-	q.Guarantee = q.Promised
+	q.Promised = t.reg.Parts(promised)
 	if slices.ContainsFunc(q.Promised, func(p resource.Part) bool { return p.Amount > 0 }) {
 		q.guarantors = append([]*Queue{q}, parent.guarantors...)
 	}
-	if _, anyModel := guarantee[resource.GPU]; !anyModel {
-		for _, p := range q.Promised {
-			if _, ok := t.reg.Name(p.Index).Model(); ok {
-				q.byModel = append(q.byModel, p.Index)
-			}
+	_, q.anyModel = promised[resource.GPU]
+	for _, p := range q.Promised {
+		if _, ok := t.reg.Name(p.Index).Model(); ok {
+			q.byModel = append(q.byModel, p.Index)
 		}
 	}
+	q.set(q.Promised)
 	t.hasFloors = t.hasFloors || len(q.lend) > 0
 	parent.Children = append(parent.Children, q)
 	return q
@@ -158,20 +170,21 @@ func (t *Tree) number(q *Queue) {
 
 // expose works out who could evict whom.
 func (t *Tree) expose(parent *Queue) {
-	owners, lowest, highest := 0, parent.Children[0].Tier, parent.Children[0].Tier
+	owners, top := 0, slices.MinFunc(parent.Children, CompareTiers)
 	for _, q := range parent.Children {
 		if q.HasGuarantee() {
 			owners++
 		}
-		lowest, highest = min(lowest, q.Tier), max(highest, q.Tier)
 	}
-	rebalanced := t.policy.Rebalance == model.RebalanceAlways && len(parent.Children) > 1
+	rivals := len(parent.Children) > 1
 	for _, q := range parent.Children {
-		q.Safe = parent.Safe
-		if rebalanced || q.Tier < highest || owners > 1 || (owners == 1 && !q.HasGuarantee()) {
+		q.Safe, q.Contested, q.Outranked = parent.Safe, parent.Contested, CompareTiers(top, q) < 0
+		if (rivals && t.policy.Rebalance == model.RebalanceAlways) || q.Outranked || owners > 1 || (owners == 1 && !q.HasGuarantee()) {
 			q.Safe = q.Depth
 		}
-		q.Rebalances = parent.Rebalances || rebalanced || q.Tier > lowest
+		if q.Safe == q.Depth || (rivals && t.policy.Rebalance != model.RebalanceNever) {
+			q.Contested = q.Depth
+		}
 		if !q.Leaf() {
 			t.expose(q)
 		}
@@ -215,21 +228,17 @@ func Meet(a, b *Queue) *Queue {
 	return a
 }
 
-// Changed hands over the queues whose Planned or Guarantee changed since the last call.
-// The slice is valid until the next change.
-func (t *Tree) Changed() []*Queue {
-	changed := t.changed
-	t.changed = t.changed[:0]
-	for _, q := range changed {
-		q.isChanged = false
-	}
-	return changed
-}
-
 func (q *Queue) markChanged() {
-	q.standingKnown = false
+	q.rank.known = false
 	if !q.isChanged {
 		q.isChanged = true
 		q.tree.changed = append(q.tree.changed, q)
+	}
+}
+
+// Touch has Commit hand over leaf q and the queues above it.
+func (q *Queue) Touch() {
+	for ; q != nil; q = q.Parent {
+		q.markChanged()
 	}
 }

@@ -12,6 +12,10 @@ const (
 	GPUMemoryIndex
 	CPUIndex
 	MemoryIndex
+	CPUPartIndex
+	MemoryPartIndex
+	UnaskedCPUIndex
+	UnaskedMemoryIndex
 )
 
 // Registry gives each name an Index.
@@ -23,7 +27,7 @@ type Registry struct {
 // NewRegistry returns a registry that knows the fixed indexes.
 func NewRegistry() *Registry {
 	r := &Registry{indexes: map[Name]Index{}}
-	for _, n := range []Name{GPU, GPUMemory, CPU, Memory} {
+	for _, n := range []Name{GPU, GPUMemory, CPU, Memory, CPUPart, MemoryPart, UnaskedCPU, UnaskedMemory} {
 		r.Index(n)
 	}
 	return r
@@ -61,14 +65,19 @@ func (r *Registry) Demand(l List) Demand {
 	return slices.DeleteFunc(r.Parts(l), func(p Part) bool { return p.Amount <= 0 })
 }
 
-// List names the parts of d.
+// List names the parts of d that are not derived.
 func (r *Registry) List(d Demand) List {
 	if len(d) == 0 {
 		return nil
 	}
 	l := make(List, len(d))
 	for _, p := range d {
-		l[r.names[p.Index]] = p.Amount
+		if name := r.names[p.Index]; !name.derived() {
+			l[name] = p.Amount
+		}
+	}
+	if len(l) == 0 {
+		return nil
 	}
 	return l
 }
@@ -90,6 +99,11 @@ func (d Demand) At(i Index) Amount {
 		}
 	}
 	return 0
+}
+
+// Within reports whether d has no more of anything than other.
+func (d Demand) Within(other Demand) bool {
+	return !slices.ContainsFunc(d, func(p Part) bool { return p.Amount > other.At(p.Index) })
 }
 
 // Plus returns d + times×other, saturating. times must not be negative.

@@ -23,7 +23,7 @@ type group struct {
 	// places says where in commit.Jobs the record of a job is, until it has ended.
 	places map[model.JobID]int
 	// queuePlaces is the same for commit.Queues, by records that have only their queue and user.
-	queuePlaces map[model.QueueRecord]int
+	queuePlaces map[model.Subject]int
 	batches     []Batch
 	waiters     []waiter
 	submitted   []model.JobID
@@ -42,7 +42,7 @@ func (g *group) merge(c *store.Commit) {
 		}
 	}
 	for _, record := range c.Queues {
-		subject := model.QueueRecord{Queue: record.Queue, OfUser: record.OfUser, User: record.User}
+		subject := record.Subject()
 		if i, ok := g.queuePlaces[subject]; ok {
 			g.commit.Queues[i] = record
 		} else {
@@ -62,7 +62,7 @@ func (g *group) merge(c *store.Commit) {
 // newGroup returns a group with room for some jobs.
 func newGroup(jobs int) *group {
 	return &group{
-		places: make(map[model.JobID]int, jobs), queuePlaces: map[model.QueueRecord]int{},
+		places: make(map[model.JobID]int, jobs), queuePlaces: map[model.Subject]int{},
 		commit: store.Commit{Launches: map[model.JobID]*wire.Launch{}, Jobs: make([]store.Job, 0, jobs), Events: make([]model.Event, 0, jobs)},
 	}
 }

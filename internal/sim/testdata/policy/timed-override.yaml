@@ -1,5 +1,5 @@
 # A guarantee set for an hour is reclaimed at once, and lent again when it lapses.
-policy: {minRuntime: 0s}
+policy: {minRuntime: 0s, rebalance: false}
 nodes: [{name: n, gpu: 4}]
 queues: [{name: launch}, {name: other}]
 jobs:

@@ -1,0 +1,150 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+
+	"allot.dev/allot/internal/engine/pending"
+	"allot.dev/allot/internal/engine/preempt"
+	"allot.dev/allot/internal/engine/state"
+	"allot.dev/allot/internal/model"
+)
+
+// pausedSearch is one that ran out of steps. It goes on if the next turn to search is its job's again.
+type pausedSearch struct {
+	*preempt.Search
+	class *pending.Class
+}
+
+// preempt makes room for the first job of a class by eviction. It reports whether it did, or has yet to find out.
+func (d *Scheduler) preempt(c *pending.Class, b *state.Bid) bool {
+	noSlot := b.Owed == 0 && d.Evicting >= d.Policy.MaxEvicting
+	if noSlot && !d.small() {
+		return false
+	}
+	search := preempt.New(d.Calendar, b, preempt.Terms{})
+	if p := d.paused; p != nil && p.class == c && p.Bid().Job == b.Job {
+		search = p.Search
+	}
+	plan, done := search.Run(stepsPerDecision)
+	if d.paused = nil; !done {
+		d.paused = &pausedSearch{search, c}
+		return true
+	}
+	if c.Obstacle = search.Obstacle; plan == nil {
+		return false
+	}
+	plan = d.gentlest(plan, preempt.Terms{})
+	// A claim for growth is either one step or past recall, because planning again would give up its cleared room.
+	claim := b.Job.Claim()
+	switch {
+	case noSlot && len(plan.Victims) > 0:
+		c.Obstacle = state.Obstacle{Kind: model.ReasonMaxEvicting, Until: model.Never, Count: len(plan.Victims)}
+		return false
+	case claim != nil && (claim.Tentative() || plan.ReadyAt > d.Now || len(plan.Victims) > d.slots()), d.takenBack(plan):
+		return false
+	}
+	d.carryOut(plan, claim)
+	return true
+}
+
+func (d *Scheduler) slots() int { return d.Policy.MaxEvicting - d.Evicting }
+
+// gentlest returns the plan, or a gentler one on another of its job's choices of model.
+func (d *Scheduler) gentlest(plan *preempt.Plan, terms preempt.Terms) *preempt.Plan {
+	first := plan.Bid
+	terms.Entitled = true
+	for _, b := range d.Bids(first.Job, first.Counts()) {
+		if b.Choice != first.Choice && len(plan.Victims) > 0 && d.Gate(b.Job, b.Demand) == nil {
+			if found := preempt.Find(d.Calendar, b, terms); found != nil && found.Gentler(plan) {
+				plan = found
+			}
+		}
+	}
+	return plan
+}
+
+// takenBack reports whether a guarantee would take the room of a plan at once, so that its evictions would be wasted.
+// Those with a claim to it wait within a guarantee now, or would with the victims gone.
+func (d *Scheduler) takenBack(plan *preempt.Plan) bool {
+	if len(plan.Victims) == 0 {
+		return false
+	}
+	classes := slices.Clone(d.Line.Owed())
+	var leaves []*state.Queue
+	var add func(q *state.Queue)
+	add = func(q *state.Queue) {
+		const mostLeaves = 16
+		if q.Leaf() && len(leaves) < mostLeaves && !slices.Contains(leaves, q) {
+			leaves, classes = append(leaves, q), slices.AppendSeq(classes, d.Line.In(q))
+		}
+		for _, child := range q.Children {
+			add(child)
+		}
+	}
+	for _, v := range plan.Victims {
+		for q := v.Job.Leaf; q.Parent != nil; q = q.Parent {
+			if q.HasGuarantee() {
+				add(q)
+			}
+		}
+	}
+	return plan.TakenBack(d.Calendar, func(yield func(*state.Bid) bool) {
+		classes = slices.DeleteFunc(classes, func(c *pending.Class) bool { return c.First().Leaf.Owed(c.Ask.Demand) == 0 })
+		slices.SortFunc(classes, pending.ByAge)
+		for _, c := range slices.Compact(classes) {
+			if !yield(d.Line.Bid(c)) {
+				return
+			}
+		}
+	})
+}
+
+// carryOut gives notice to as many victims as may stop now, and holds the room for the preemptor, beside what a claim
+// that it grows by has already. The other victims are only doomed: the plan is made again when their time comes.
+func (d *Scheduler) carryOut(plan *preempt.Plan, growing *state.Reservation) {
+	j, holds := plan.Bid.Job, plan.Holds
+	claim := model.Reservation{Seq: d.NextTick(), Since: d.Now, Firm: true, Choice: plan.Bid.Choice, ReviewAt: plan.ReadyAt, Together: plan.Together}
+	if growing != nil {
+		holds = slices.Concat(growing.Holds, holds)
+		slices.SortStableFunc(holds, func(a, b state.Hold) int { return a.Group - b.Group })
+	}
+	if old := cmp.Or(growing, plan.Replaces); old != nil {
+		claim.Seq, claim.Since, claim.Epoch = old.Seq, old.Since, old.Epoch
+	}
+	reclaimed, turn := true, false
+	waits := plan.ReadyAt > d.Now || plan.Together > d.slots()
+	for _, v := range plan.Victims {
+		switch {
+		case v.Claim != nil:
+			d.Drop(v.Claim)
+			d.EmitFor(v.Job, model.Event{Topic: model.TopicReservation, Message: "loses the room held for it to a job within its guarantee"})
+		case waits || (d.slots() <= 0 && !v.Job.Evicting()):
+			claim.Doomed = append(claim.Doomed, v.Job.Spec.ID)
+		default:
+			d.evict(v, j)
+			claim.Epoch, turn = d.Epoch, turn || v.Turn
+			reclaimed = reclaimed && (v.Cause == model.CauseReclaim || (v.Cause == model.CauseMove && plan.Owed > 0))
+		}
+	}
+	d.Update(j, func() {
+		if j.TookTurn = j.TookTurn || (turn && claim.Doomed == nil); !reclaimed {
+			j.PreemptedIn = d.Epoch
+		}
+		d.Reserve(j, claim, holds)
+	})
+}
+
+func (d *Scheduler) evict(v *preempt.Victim, preemptor *state.Job) {
+	j := v.Job
+	if v.StandIn != nil && j.Cover() > v.StandIn.Cover {
+		d.Tree.Swap(j.Holdings[0], v.StandIn)
+		defer v.StandIn.Leaf.Settle()
+	}
+	d.Runner.Publish()
+	d.Update(j, func() {
+		if d.Runner.Evict(j, v.Workers, v.Whole, v.Cause, preemptor); v.Holds != nil {
+			d.Reserve(j, model.Reservation{Seq: d.NextTick(), Since: d.Now, Firm: true, Choice: v.Choice, Epoch: d.Epoch}, v.Holds)
+		}
+	})
+}

@@ -1,0 +1,114 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+
+	"allot.dev/allot/internal/engine/calendar"
+	"allot.dev/allot/internal/engine/pending"
+	"allot.dev/allot/internal/engine/rules"
+	"allot.dev/allot/internal/engine/state"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
+	"allot.dev/allot/internal/quota"
+	"allot.dev/allot/internal/resource"
+)
+
+// makeWay is asked before a job takes free room, and reports whether it changed something, so that the room may no longer be free.
+func (d *Scheduler) makeWay(c *pending.Class, b *state.Bid, holds state.Holds) bool {
+	nodes := holds.Nodes()
+	var widest resource.Amount
+	for _, n := range nodes {
+		widest = max(widest, d.Cluster.Widest(n, state.Unreserved))
+	}
+	for _, r := range d.Reservations {
+		switch {
+		case r.Job == b.Job || len(r.Holds) == 0:
+		case r.Open && r.ReviewAt <= d.Now:
+			d.chooseAgain(r)
+			return true
+		case r.Width <= widest && b.Owed == 0 && (r.Model == b.Model || r.Model == quota.AllModels) && d.startSooner(r, b, nodes):
+			return true
+		}
+	}
+	for passed := range d.Line.PassedOver(c, func(other *pending.Class) bool { return d.keepsFrom(b, nodes, other) }) {
+		if d.reserveFor(passed, b) {
+			return true
+		}
+	}
+	return false
+}
+
+// keepsFrom reports whether a class cannot start, and wants the nodes or the quota that a bid is about to take.
+func (d *Scheduler) keepsFrom(b *state.Bid, nodes []*placement.Node, c *pending.Class) bool {
+	j, demand := c.First(), c.Ask.Demand
+	if block, blocked := j.Leaf.Blocked(demand, 0); blocked {
+		if !d.Queues[block.Queue.ID].Holds(b.Job.Leaf) || b.Demand.At(block.Index) == 0 {
+			return false
+		}
+	} else if d.Line.Fits(c) || !slices.ContainsFunc(nodes, func(n *placement.Node) bool { return d.Suits(c.Ask, n) }) {
+		return false
+	}
+	return !j.Leaf.NeverLent(demand) && d.Gate(j, demand) == nil
+}
+
+// reserveFor gives the first job of a class a soft reservation, if it can have one that would bind the passer.
+func (d *Scheduler) reserveFor(c *pending.Class, passer *state.Bid) bool {
+	b := d.Line.Bid(c)
+	j, draft := b.Job, d.Draft(b)
+	if d.Right(passer, draft) == rules.Exempt {
+		return false
+	}
+	var holds state.Holds
+	if j.Leaf.Allows(b.Demand, 0) {
+		if holds = d.SoonestRoom(b); holds == nil {
+			return false
+		}
+	}
+	draft.Seq = d.NextTick()
+	d.reserve(j, draft.Reservation, b.Model, holds)
+	d.EmitFor(j, model.Event{Topic: model.TopicReservation, Message: fmt.Sprintf("reserves %s, having been passed over", d.Asked(b.Demand))})
+	return true
+}
+
+// reserve gives a job a soft reservation, in place of those on its nodes and of its leaf's for that model.
+func (d *Scheduler) reserve(j *state.Job, stored model.Reservation, m quota.Model, holds state.Holds) {
+	displace := func(r *state.Reservation) {
+		if r != nil && r.Job != j {
+			d.Drop(r)
+			d.EmitFor(r.Job, model.Event{Topic: model.TopicReservation, Message: "gives up its reservation to another job"})
+		}
+	}
+	displace(j.Leaf.ReservationFor(m))
+	for _, h := range holds {
+		displace(d.Host(h.Alloc.Node).Reservation)
+	}
+	d.Update(j, func() { d.Reserve(j, stored, holds) })
+}
+
+// chooseAgain moves a reservation that has waited out its patience for jobs that may never end. It keeps its age.
+func (d *Scheduler) chooseAgain(r *state.Reservation) {
+	b := d.NewBid(r.Job, d.AskOf(r), r.Choice)
+	stored := r.Reservation
+	stored.ReviewAt, stored.Guaranteed = d.Now.Add(max(calendar.FirstPatience, d.Now.Sub(r.Since))), b.Owed > 0
+	holds := d.SoonestRoom(b)
+	if holds == nil {
+		holds = r.Holds
+	}
+	d.reserve(r.Job, stored, r.Model, holds)
+}
+
+// startSooner starts the holder of a reservation on nodes that came free before its own, rather than let a bid
+// that it binds break them up. The room that it held goes to the others instead.
+func (d *Scheduler) startSooner(r *state.Reservation, b *state.Bid, nodes []*placement.Node) bool {
+	j, ask := r.Job, d.AskOf(r)
+	if j.Leaf.Settings.Order == model.OrderStrict || !slices.ContainsFunc(nodes, func(n *placement.Node) bool { return d.HasRoom(ask, n, state.Unreserved) }) ||
+		d.Right(b, r) == rules.Exempt || len(d.Line.Of(j)) == 0 || d.Gate(j, ask.Demand) != nil {
+		return false
+	}
+	found := d.FindRoom(d.NewBid(j, ask, r.Choice), false)
+	if found.Holds != nil {
+		d.Runner.Start(j, found.Holds, nil)
+	}
+	return found.Holds != nil
+}

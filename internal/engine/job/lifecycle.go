@@ -1,0 +1,191 @@
+// Package job takes jobs through their lives: starts, notices, exits, retries, time limits and dependencies.
+//
+// It carries out what others decide, and adds the actions and events for that to the plan.
+package job
+
+import (
+	"slices"
+
+	"allot.dev/allot/internal/engine/rules"
+	"allot.dev/allot/internal/engine/state"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/sorted"
+)
+
+// Runner changes the state of jobs. Methods that take a job, Start and Enrol aside, are for a caller that is updating it.
+type Runner struct {
+	*state.State
+	// Appraise works out again whether and where a job can run.
+	Appraise func(*state.Job)
+	// concluded have ended, with dependents that have yet to hear of it.
+	concluded []*state.Job
+}
+
+// Start gives a job new workers: its first, or more.
+func (l *Runner) Start(j *state.Job, spots state.Holds, lenders []model.JobID) []*state.Worker {
+	var started []*state.Worker
+	place := j.Place()
+	l.Update(j, func() {
+		if len(j.Workers) == 0 {
+			l.Release(j)
+			if j.LostToPriority >= rules.MostLosses {
+				j.Kept = new(max(place.Kept(l.Policy.Aging, l.Now), model.Value(j.Kept, j.Priority())))
+			}
+			j.Started, j.Since, j.LentBy = l.Now, l.Now, nil
+			j.Runs++
+			j.Attempt++
+			l.TakeTurn(j, true)
+		} else if !hasUnsent(j) {
+			j.Attempt++
+			j.NewsCause = model.CauseGrow
+		}
+		for _, lender := range lenders {
+			if !slices.Contains(j.LentBy, lender) {
+				j.LentBy = append(j.LentBy, lender)
+			}
+		}
+		slot := model.Slot{Group: -1}
+		for _, spot := range spots {
+			if slot.Group != spot.Group {
+				slot = model.Slot{Group: spot.Group}
+			}
+			for j.Worker(slot) != nil || slices.Contains(j.Finished, slot) {
+				slot.Index++
+			}
+			w := &state.Worker{Job: j, Alloc: spot.Alloc, Unsent: true, RepeatAt: model.Never}
+			w.Worker = model.Worker{Slot: slot, Attempt: j.Attempt, Placement: spot.Alloc.Placement()}
+			l.AddWorker(w)
+			started = append(started, w)
+		}
+		j.WorkersChanged = true
+		l.Announce(j)
+	})
+	if j.Leaf.RunsOut() != model.Never { // It now does so sooner, for those with room held too.
+		for _, r := range slices.Concat(l.Claims, l.Reservations) {
+			l.Schedule(r.Job)
+		}
+	}
+	return started
+}
+
+// Stop gives workers their notice.
+func (l *Runner) Stop(workers []*state.Worker, cause model.Cause) {
+	for _, w := range workers {
+		if w.Stays() {
+			l.SetStopping(w, &model.Stopping{Cause: cause, KillAt: l.Now.Add(w.Job.Grace())})
+			l.Send(w)
+		}
+	}
+}
+
+// Halt stops a whole job, which then ends or is queued again. A job that is to end stays so.
+func (l *Runner) Halt(j *state.Job, ending model.Ending) {
+	if j.Ending == nil || j.Ending.State == model.Pending {
+		j.Ending = &ending
+	}
+	l.Release(j)
+	l.Stop(j.Workers, ending.Cause)
+	l.Reap(j)
+}
+
+// Interrupt takes all its room from a job, and queues it again.
+func (l *Runner) Interrupt(j *state.Job, ending model.Ending) {
+	l.Release(j)
+	if j.Active() {
+		l.Preempt(j, model.Event{Cause: ending.Cause, Message: ending.Message})
+		l.Halt(j, ending)
+	}
+}
+
+// Preempt records that room is being taken from a job.
+func (l *Runner) Preempt(j *state.Job, event model.Event) {
+	if j.State == model.Preempting {
+		event.Topic, event.Message = model.TopicJob, "more workers are stopped"
+		l.EmitFor(j, event)
+		return
+	}
+	l.SetState(j, model.Preempting, event)
+}
+
+// Reap frees the room of the workers that were stopping once all of them have gone, and moves the job on.
+func (l *Runner) Reap(j *state.Job) {
+	if slices.ContainsFunc(j.Workers, func(w *state.Worker) bool { return w.OverdueAt() != model.Never }) {
+		l.reapEarlier(j)
+		return
+	}
+	for _, w := range slices.Clone(j.Workers) {
+		if !w.Stays() && w.Stopping.Gone {
+			l.DropWorker(w)
+		}
+	}
+	switch {
+	case j.Ending == nil:
+		l.carryOn(j, model.CauseShrink)
+	case len(j.Workers) > 0:
+	case j.Ending.State == model.Pending:
+		l.requeue(j)
+	default:
+		l.end(j)
+	}
+}
+
+// reapEarlier frees the spare workers that an elastic job gave up before it got a later notice,
+// so that the first taker does not wait out the second grace.
+func (l *Runner) reapEarlier(j *state.Job) {
+	next := model.Stopping{KillAt: model.Never}
+	for _, w := range j.Workers {
+		if w.OverdueAt() != model.Never && w.Stopping.KillAt < next.KillAt {
+			next = *w.Stopping
+		}
+	}
+	earlier := slices.DeleteFunc(slices.Clone(j.Workers), func(w *state.Worker) bool {
+		return w.Stays() || !w.Stopping.Gone || w.Stopping.KillAt >= next.KillAt
+	})
+	if len(earlier) == 0 || j.State != model.Preempting {
+		return
+	}
+	for _, w := range earlier {
+		l.DropWorker(w)
+	}
+	// The log shows what happened: it shrank, and is giving up more.
+	label, again := model.Allocated, model.Event{Cause: next.Cause, Message: "still stopping"}
+	if j.Leaf.Contested > 0 {
+		label = model.Borrowed
+	}
+	if last := j.LastEviction; last != nil && last.Cause == next.Cause {
+		again.For, again.ForID = last.ForName, last.For
+	}
+	l.SetState(j, label, model.Event{Cause: model.CauseShrink})
+	l.SetState(j, model.Preempting, again)
+}
+
+func (l *Runner) requeue(j *state.Job) {
+	ending := j.Ending
+	if j.State == model.Preempting {
+		l.SetState(j, model.Reclaimed, model.Event{Cause: ending.Cause})
+	}
+	if j.State != model.Pending {
+		l.SetState(j, model.Pending, model.Event{Cause: ending.Cause, ExitCode: ending.ExitCode, Message: ending.Message})
+		j.Since = l.Now
+	}
+	j.Ending, j.Finished, j.LentBy, j.SparedUntil = nil, nil, nil, 0
+	if ending.Cause == model.CauseTimeLimit || (j.LostToQueues >= rules.MostLosses && ending.Cause.Evicts()) {
+		j.Requeued = l.Now
+	}
+	l.Untie(j)
+	l.Appraise(j)
+}
+
+// end makes a job's Ending final, and forgets the job.
+func (l *Runner) end(j *state.Job) {
+	ending := j.Ending
+	j.Since = l.Now
+	l.SetState(j, ending.State, model.Event{Cause: ending.Cause, ExitCode: ending.ExitCode, Message: ending.Message})
+	l.Forget(j)
+	for _, first := range j.Unmet {
+		first.Dependents = sorted.Remove(first.Dependents, j, state.BySeq)
+	}
+	if len(j.Dependents) > 0 {
+		l.concluded = append(l.concluded, j)
+	}
+}

@@ -1,0 +1,111 @@
+package pending
+
+import (
+	"iter"
+	"slices"
+
+	"allot.dev/allot/internal/engine/rules"
+	"allot.dev/allot/internal/engine/state"
+	"allot.dev/allot/internal/quota"
+)
+
+// mostPassed bounds the leaves that one start looks into for a job that it passes over.
+const mostPassed = 16
+
+// PassedOver yields the classes that may reserve, and that c would pass by starting now: those within a guarantee,
+// then the first of each leaf that has waited reserveAfter. blocked says whether a class wants what c takes, and cannot start.
+// Merely waiting reserves nothing, for that would give every queue the next GPU in turn, whatever its weight.
+func (l *Line) PassedOver(c *Class, blocked func(*Class) bool) iter.Seq[*Class] {
+	return func(yield func(*Class) bool) {
+		shares := func(r *row) bool { return r == c.row || r.model == quota.AllModels || c.row.model == quota.AllModels }
+		var owed []*Class
+		for _, other := range l.Owed() {
+			if !other.mayReserve || !shares(other.row) || other.First() == c.First() || other.leaf.Owed(other.Ask.Demand) == 0 {
+				continue
+			}
+			held := other.leaf.ReservationFor(other.row.model)
+			if (held == nil || l.Displaces(other.First(), other.kind.gpus, true, held) <= l.Now) && l.Compare(other, c, other.row.model) < 0 && blocked(other) {
+				owed = append(owed, other)
+			}
+		}
+		slices.SortFunc(owed, ByAge)
+		slices.SortStableFunc(owed, func(a, b *Class) int { return l.Compare(a, b, quota.AllModels) })
+		for _, other := range owed[:min(len(owed), mostPassed)] {
+			if !yield(other) {
+				return
+			}
+		}
+		for _, r := range l.rows {
+			walk := passing{Line: l, row: r, passer: c, blocked: blocked, yield: yield, left: mostPassed}
+			if shares(r) && l.refresh(r, l.Root()).ripeAt <= l.Now && !walk.beneath(l.Root(), false) && walk.left > 0 {
+				return
+			}
+		}
+	}
+}
+
+// passing is one walk down a row, in order, to the leaves that a class passes.
+type passing struct {
+	*Line
+	row     *row
+	passer  *Class
+	blocked func(*Class) bool
+	yield   func(*Class) bool
+	left    int
+}
+
+// beneath walks the queues beneath q, which with behind come after the passer's. It reports whether to go on.
+func (p *passing) beneath(q *state.Queue, behind bool) bool {
+	if q.Leaf() {
+		first := p.firstBlocked(q)
+		if first != nil && !p.yield(first) {
+			return false
+		}
+		p.left--
+		return p.left > 0
+	}
+	compare := func(a, b *state.Queue) int {
+		return rules.CompareSiblings(p.Policy, p.Now, a.Queue, b.Queue, p.row.model)
+	}
+	var own *state.Queue
+	if q.Holds(p.passer.leaf) {
+		own = p.Queues[p.passer.leaf.At(q.Depth+1).ID]
+	}
+	isBehind := func(child *state.Queue) bool { return behind || (own != nil && compare(child, own) > 0) }
+	var buffer [16]*state.Queue
+	children := buffer[:0]
+	for _, child := range q.Children {
+		// A job that is too large for any free room would never get a turn at all, however far back its queue stands.
+		n := &p.row.nodes[child.ID]
+		if n.ripeAt > p.Now || (n.neglectedAt > p.Now && isBehind(child)) {
+			continue
+		}
+		if own == nil || child == own || p.Binds(child, own, n.largest, p.row.model) {
+			children = append(children, child)
+		}
+	}
+	slices.SortFunc(children, compare)
+	for _, child := range children {
+		if !p.beneath(child, isBehind(child)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *passing) firstBlocked(leaf *state.Queue) *Class {
+	held, order := leaf.ReservationFor(p.row.model), p.orderIn(leaf, p.row.model)
+	var first *Class
+	if leaf == p.passer.leaf {
+		first = p.passer
+	}
+	for _, c := range p.row.nodes[leaf.ID].classes {
+		if c.mayReserve && p.ripeAt(c, held) <= p.Now && c.First() != p.passer.First() && p.mayAct(c) && (first == nil || order.compare(c, first) < 0) && p.blocked(c) {
+			first = c
+		}
+	}
+	if first == p.passer {
+		return nil
+	}
+	return first
+}

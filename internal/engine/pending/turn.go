@@ -1,0 +1,183 @@
+package pending
+
+import (
+	"slices"
+	"sort"
+
+	"allot.dev/allot/internal/engine/rules"
+	"allot.dev/allot/internal/engine/state"
+	"allot.dev/allot/internal/model"
+)
+
+// Mark gives a class a turn, whether or not it fits in free room.
+func (l *Line) Mark(c *Class, looks Looks) {
+	if c.Dirty == 0 {
+		l.dirty = append(l.dirty, c)
+	}
+	c.Dirty |= looks
+	c.row.touch(c.leaf)
+}
+
+// Looks returns what a class looks for on its turn, if it is within a guarantee of that depth.
+func (c *Class) Looks(owed int) Looks {
+	if owed > 0 && c.searched == 0 {
+		return Everything
+	}
+	return c.Dirty
+}
+
+// Searched ends the turn of a class that found nothing, while within a guarantee of that depth.
+func (l *Line) Searched(c *Class, owed int) {
+	if c.Dirty = 0; c.searched == 0 {
+		c.searched = owed
+	}
+	if c.searched > 0 && !c.listed {
+		c.listed, l.owed = true, append(l.owed, c)
+	}
+	c.row.touch(c.leaf)
+}
+
+// Sleep keeps a class from free room until one of the watches changes, or until a time if that is not zero.
+func (l *Line) Sleep(c *Class, until model.Time, watches ...*state.Watch) {
+	if c.asleep {
+		return
+	}
+	c.asleep, c.until = true, until
+	c.row.touch(c.leaf)
+	for _, w := range watches {
+		l.asleep[w] = append(l.asleep[w], c)
+	}
+	if until != 0 && !slices.Contains(l.timed, c) {
+		l.timed = append(l.timed, c)
+	}
+}
+
+func (l *Line) wake(w *state.Watch) {
+	for _, c := range l.asleep[w] {
+		c.wake()
+	}
+	delete(l.asleep, w)
+}
+
+func (c *Class) wake() {
+	if c.asleep {
+		c.asleep = false
+		c.row.touch(c.leaf)
+	}
+}
+
+// WakeAll forgets all that was learned of what cannot start.
+func (l *Line) WakeAll() {
+	for c := range l.All() {
+		c.wake()
+	}
+	clear(l.asleep)
+	for _, r := range l.rows {
+		r.recheck(l.State, state.Changes{Anywhere: true})
+	}
+	l.version++
+}
+
+// Catchup wakes the classes whose time has come.
+func (l *Line) Catchup() {
+	l.timed = slices.DeleteFunc(l.timed, func(c *Class) bool {
+		if c.until != 0 && c.until <= l.Now {
+			c.wake()
+		}
+		return !c.asleep || c.until == 0
+	})
+	for _, q := range l.strict {
+		if l.leaves[q.ID].until <= l.Now {
+			l.touch(q)
+		}
+	}
+}
+
+// NextWake is when time alone next changes whose turn it is.
+func (l *Line) NextWake() model.Time {
+	next := model.Never
+	for _, c := range l.timed {
+		if c.asleep && c.until != 0 {
+			next = min(next, c.until)
+		}
+	}
+	for _, q := range l.strict {
+		l.Head(q)
+		next = min(next, l.leaves[q.ID].until)
+	}
+	return next
+}
+
+// Rest ends a decision. It reports false, and must be called again later, if some class is owed another turn.
+// Between decisions no class is dirty, and just those within a guarantee have searched, so a restart loses nothing.
+func (l *Line) Rest() bool {
+	rests := true
+	for _, c := range l.Owed() {
+		if depth := c.leaf.Owed(c.Ask.Demand); depth != c.searched || !l.mayAct(c) {
+			c.searched, rests = 0, rests && depth == 0
+			c.row.touch(c.leaf)
+		}
+	}
+	if !rests {
+		return false
+	}
+	for _, c := range l.dirty {
+		if c.Dirty != 0 {
+			c.Dirty = 0
+			c.row.touch(c.leaf)
+		}
+	}
+	clear(l.dirty)
+	l.dirty = l.dirty[:0]
+	return true
+}
+
+// touch marks all that the line knows of a queue out of date.
+func (l *Line) touch(q *state.Queue) {
+	l.leaves[q.ID].known = false
+	for _, r := range l.rows {
+		r.touch(q)
+	}
+}
+
+// mayAct reports whether the order of its leaf lets a class have a turn.
+func (l *Line) mayAct(c *Class) bool {
+	if c.leaf.Settings.Order != model.OrderStrict {
+		return true
+	}
+	head := l.Head(c.leaf)
+	return c.leaf.Claims == 0 && (head == nil || head == c.First())
+}
+
+// Head returns the one waiting job of a strict leaf that may start, or nil.
+func (l *Line) Head(q *state.Queue) *state.Job {
+	known := &l.leaves[q.ID]
+	if known.known {
+		return known.head
+	}
+	*known = leaf{until: model.Never, known: true}
+	var leaders []member
+	for c := range l.In(q) {
+		// One that could never start does not hold up the rest.
+		if d := c.Ask.Demand; len(c.First().Workers) == 0 && !q.NeverLent(d) && (!c.pinned || q.CouldPin(d)) && l.Cluster.Could(&c.kind.request) {
+			leaders = append(leaders, c.jobs[0])
+		}
+	}
+	if len(leaders) == 0 {
+		return nil
+	}
+	compare := func(a, b member, wait int) int {
+		return rules.ComparePlaces(l.Policy.Aging, l.Now+model.Time(wait), a.place, b.place)
+	}
+	head := slices.MinFunc(leaders, func(a, b member) int { return compare(a, b, 0) })
+	const horizon = int(10 * 365 * model.Day)
+	for _, other := range leaders {
+		if compareMembers(other, head) < 0 {
+			if wait := sort.Search(horizon, func(wait int) bool { return compare(other, head, wait) < 0 }); wait < horizon {
+				known.until = min(known.until, l.Now+model.Time(wait))
+			}
+		}
+	}
+	known.head = head.job
+	return head.job
+}

@@ -1,0 +1,136 @@
+package preempt
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"allot.dev/allot/internal/engine/state"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
+	"allot.dev/allot/internal/quota"
+	"allot.dev/allot/internal/resource"
+)
+
+// placeMovers finds new room for each victim that is only to move, or returns the first for which there is none.
+// For a guarantee, borrowers may be evicted to make that room. The movers and those borrowers go first in the plan.
+func (s *Search) placeMovers(plan *Plan) (stuck *state.Job) {
+	movers := slices.DeleteFunc(slices.Clone(plan.Victims), func(v *Victim) bool { return v.Cause != model.CauseMove })
+	if len(movers) == 0 {
+		return nil
+	}
+	for _, h := range plan.Holds {
+		s.TryBook(h.Alloc, placement.Claimed)
+	}
+	assumed, reach := s.preemptor, s.reach
+	defer func() { s.preemptor, s.reach = assumed, reach }()
+	s.preemptor.MayMove, s.preemptor.NoShares, s.reach = false, true, uncovered
+	slices.SortStableFunc(movers, func(a, b *Victim) int {
+		return cmp.Compare(b.Job.Holds().At(resource.GPUIndex), a.Job.Holds().At(resource.GPUIndex))
+	})
+	for _, v := range movers {
+		if !s.placeMover(v, plan, false) && (plan.Owed == 0 || !s.placeMover(v, plan, true)) {
+			return v.Job
+		}
+	}
+
+	// The borrowers that made way for the movers may have made others needless.
+	s.preemptor, s.reach = assumed, reach
+	all := slices.Clone(plan.Holds)
+	for _, v := range movers {
+		all = append(all, v.Holds...)
+	}
+	for _, h := range all {
+		s.TryBook(h.Alloc, 0)
+	}
+	fits := func() bool {
+		return s.Admits(all, view) && plan.Bid.Job.Leaf.Allows(s.demand, quota.Held) &&
+			!slices.ContainsFunc(movers, func(v *Victim) bool { return v.Workers[0].Fate == state.Stays })
+	}
+	s.spare(s.base, fits, func() bool { _, refused := s.lawful(); return refused == nil && fits() })
+	victims, refused := s.lawful()
+	if refused != nil {
+		return refused
+	}
+	if needless := s.needlessMover(movers, plan); needless != nil {
+		return needless
+	}
+	plan.Victims = movers
+	for _, first := range []bool{true, false} {
+		for _, v := range victims {
+			if v.Cause != model.CauseMove && inTheWay(v, movers) == first {
+				plan.Victims = append(plan.Victims, v)
+			}
+		}
+		if first {
+			plan.Together = len(plan.Victims)
+		}
+	}
+	if plan.Together > s.Policy.MaxEvicting {
+		return movers[0].Job
+	}
+	return nil
+}
+
+// needlessMover returns a mover that could stay, the preemptor going elsewhere in the room that the plan clears.
+func (s *Search) needlessMover(movers []*Victim, plan *Plan) *state.Job {
+	for _, v := range movers {
+		mark := s.Mark()
+		for _, other := range movers {
+			for i := 0; other != v && i < len(other.Holds); i++ {
+				s.TryBook(other.Holds[i].Alloc, placement.Claimed)
+			}
+		}
+		for _, w := range v.Workers {
+			s.TryFate(w, state.Stays)
+		}
+		fits := s.Cluster.Fits(&plan.Bid.Request, view)
+		if s.Undo(mark); fits {
+			return v.Job
+		}
+	}
+	return nil
+}
+
+func inTheWay(v *Victim, movers []*Victim) bool {
+	return slices.ContainsFunc(movers, func(m *Victim) bool {
+		nodes := m.Holds.Nodes()
+		return slices.ContainsFunc(v.Workers, func(w *state.Worker) bool { return slices.Contains(nodes, w.Alloc.Node) })
+	})
+}
+
+// placeMover books new room for a mover, where it keeps its cover: in what is clear, or with evicting in what can be cleared.
+func (s *Search) placeMover(v *Victim, plan *Plan, evicting bool) bool {
+	j := v.Job
+	counts := make([]int, len(j.Spec.Groups))
+	var held resource.Demand
+	for _, w := range v.Workers {
+		counts[w.Group]++
+		held = held.Plus(w.Charge, 1)
+	}
+	for _, b := range s.Bids(j, counts) {
+		mark := s.Mark()
+		var nodes []*placement.Node
+		if evicting {
+			survey := s.newSurvey(b)
+			s.advance(survey, b, math.MaxInt)
+			nodes = survey.nodes
+		}
+		if s.lift(b, nodes); s.clearNodes(b, nodes) {
+			v.Holds, v.Choice = s.place(b), b.Choice
+			charge, before := v.Holds.Charge(), s.Mark()
+			s.TryCharge(plan.Bid.Job, s.demand, 1)
+			s.TryCharge(j, held, -1)
+			keepsCover := len(j.Holdings) > 1 && slices.Equal(charge, held) || j.Holdings[0].CouldBecome(charge)
+			allowed := v.Holds != nil && keepsCover && (charge.Within(held) || j.Leaf.Allows(charge, quota.Held))
+			if s.Undo(before); allowed {
+				for _, h := range v.Holds {
+					s.TryBook(h.Alloc, placement.Claimed)
+				}
+				return true
+			}
+		}
+		s.Undo(mark)
+	}
+	return false
+}

@@ -1,0 +1,240 @@
+package preempt
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"allot.dev/allot/internal/engine/calendar"
+	"allot.dev/allot/internal/engine/rules"
+	"allot.dev/allot/internal/engine/state"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
+	"allot.dev/allot/internal/quota"
+)
+
+// mostAmendments bounds how often one plan is begun again after it broke a rule.
+const mostAmendments = 24
+
+// Plan is complete: who leaves, and where the preemptor and those who move go.
+type Plan struct {
+	Bid     *state.Bid
+	Holds   state.Holds
+	Victims []*Victim
+	// ReadyAt is when all of the victims may be given notice. The first Together of them must have it at once.
+	ReadyAt  model.Time
+	Together int
+	// Owed is the depth of the guarantee that the preemptor ends within.
+	Owed int
+	// Replaces is that of the Terms.
+	Replaces *state.Reservation
+}
+
+// Gentler reports whether p does less harm than another plan for the same job.
+func (p *Plan) Gentler(other *Plan) bool {
+	if len(p.Victims) == 0 || len(other.Victims) == 0 {
+		return len(p.Victims) < len(other.Victims)
+	}
+	a, b := harmOf(p.Victims), harmOf(other.Victims)
+	if p.spares(other) != other.spares(p) {
+		return p.spares(other)
+	}
+	return cmp.Or(other.Owed-p.Owed, rules.CompareHarm(&a, &b)) < 0
+}
+
+// spares reports whether p takes nothing that another plan does not.
+func (p *Plan) spares(other *Plan) bool {
+	return !slices.ContainsFunc(p.Victims, func(v *Victim) bool {
+		return !slices.ContainsFunc(other.Victims, func(o *Victim) bool {
+			return o.Job == v.Job && o.Claim == v.Claim && !slices.ContainsFunc(v.Workers, func(w *state.Worker) bool { return !slices.Contains(o.Workers, w) })
+		})
+	})
+}
+
+// build makes a plan on the surveyed nodes. Where one breaks a rule, it drops what it wrongly assumed and starts over.
+func (s *Search) build() *Plan {
+	v := s.survey
+	entitled := v.entitled || s.bid.Owed > 0
+	if (!entitled && len(v.nodes) == 0) || (countable(s.bid) && v.lacking > 0 && s.bid.Within == "") {
+		return nil
+	}
+	s.demand = s.bid.Demand
+	for range mostAmendments {
+		plan, amended := s.attempt()
+		if plan != nil && (entitled || len(plan.Victims) > 0) {
+			return plan
+		}
+		if !amended {
+			break
+		}
+	}
+	return nil
+}
+
+func (s *Search) attempt() (plan *Plan, amended bool) {
+	defer s.Undo(s.Mark())
+	j, request := s.asked.Job, &s.bid.Request
+	s.lift(s.bid, s.survey.nodes)
+	s.base, s.limit = s.Mark(), nil
+	if !s.clearNodes(s.bid, s.survey.nodes) || !s.clearLimits() {
+		return nil, false
+	}
+	fits := func() bool {
+		s.Steps += s.bid.Workers
+		return j.Leaf.Allows(s.demand, quota.Held) && s.Cluster.Fits(request, view)
+	}
+	valid := func() bool {
+		if !fits() {
+			return false
+		}
+		_, refused := s.lawful()
+		return refused == nil
+	}
+	for s.spare(s.base, fits, valid) { //nolint:revive // One that is put back can make another needless.
+	}
+
+	holds := s.place(s.bid)
+	if holds == nil {
+		return nil, false
+	}
+	s.topUp(holds)
+	charge := holds.Charge()
+	amended, s.demand = !slices.Equal(charge, s.demand), charge
+	plan = &Plan{Bid: s.asked, Holds: holds, ReadyAt: s.Now, Owed: j.Leaf.Owed(charge), Replaces: s.Replaces}
+	if !j.Leaf.Allows(charge, quota.Held) {
+		return nil, amended
+	}
+	if s.Gate(j, charge) != nil || (s.bid.Owed > 0 && plan.Owed == 0) {
+		return nil, false
+	}
+	var refused *state.Job
+	if plan.Victims, refused = s.lawful(); refused == nil {
+		refused = s.placeMovers(plan)
+	}
+	if refused != nil {
+		if !amended || plan.Victims != nil {
+			s.banned = append(s.banned, refused)
+		}
+		return nil, true
+	}
+	for _, v := range plan.Victims {
+		if plan.ReadyAt = max(plan.ReadyAt, v.At); s.settlesAt(v) > s.Now && s.bid.Owed == 0 {
+			return nil, false
+		}
+		plan.ReadyAt = max(plan.ReadyAt, s.settlesAt(v))
+	}
+	return plan, false
+}
+
+// lift takes out of the books the soft reservations that a bid may pass, wherever they could be in its way.
+func (s *Search) lift(b *state.Bid, nodes []*placement.Node) {
+	lift := func(r *state.Reservation) {
+		if s.Steps++; r != nil && !r.Lifted && s.passes(b, r) {
+			s.TryLift(r, true)
+		}
+	}
+	if len(s.Reservations) == 0 {
+		return
+	}
+	for _, n := range nodes {
+		lift(s.Host(n).Reservation)
+		for j := range state.ByJob(s.Host(n).Workers) { // A victim frees its other nodes too.
+			for i := 0; i < len(j.Workers) && b.Workers > 1; i++ {
+				lift(s.Host(j.Workers[i].Alloc.Node).Reservation)
+			}
+		}
+	}
+	for _, part := range b.Parts {
+		for n := range s.Cluster.WithRoom(part.Shape, state.Planned) {
+			lift(s.Host(n).Reservation)
+		}
+	}
+	if !b.Job.Leaf.Allows(b.Demand, quota.Held) {
+		for _, r := range calendar.UnderLimits(b.Job.Leaf) {
+			lift(r)
+		}
+	}
+}
+
+// place chooses among the room that is clear, off reserved nodes if it can.
+func (s *Search) place(b *state.Bid) state.Holds {
+	if !s.Reserved.Empty() && b.Job.Soft() == nil {
+		apart := *b
+		apart.Request.Avoid = append(slices.Clip(b.Request.Avoid), &s.Reserved)
+		if holds := s.Place(&apart, view); holds != nil {
+			return holds
+		}
+	}
+	return s.Place(b, view)
+}
+
+// topUp gives the holds what is left of their cards' share of the node.
+func (s *Search) topUp(holds state.Holds) {
+	if s.bid == s.asked {
+		return
+	}
+	defer s.Undo(s.Mark())
+	for _, h := range holds {
+		s.TryBook(h.Alloc, placement.Claimed)
+	}
+	for _, h := range holds {
+		s.TryBook(h.Alloc, 0)
+		s.Cluster.TopUp(h.Alloc, s.asked.Parts[slices.Index(s.asked.Groups, h.Group)].Shape, view)
+		s.TryBook(h.Alloc, placement.Claimed)
+	}
+}
+
+// settlesAt returns when the tentative claims that share a victim's node or limit are planned again.
+// Until then their room counts twice, and the victim may only seem to be needed.
+func (s *Search) settlesAt(v *Victim) (at model.Time) {
+	consider := func(claims []*state.Reservation, near func(*state.Reservation) bool) {
+		for _, r := range claims {
+			if r.Tentative() && !r.Lifted && near(r) {
+				at = max(at, r.ReviewAt)
+			}
+		}
+	}
+	for _, w := range v.Workers {
+		consider(s.Host(w.Alloc.Node).Claims, func(*state.Reservation) bool { return true })
+	}
+	if s.limit != nil {
+		consider(s.Claims, func(r *state.Reservation) bool { return s.limit.Holds(r.Job.Leaf) })
+	}
+	return at
+}
+
+// TakenBack reports whether one of some bids, which wait within their guarantees, would take the room of a plan at once.
+// They are made with the plan's victims gone.
+func (p *Plan) TakenBack(c calendar.Calendar, rivals iter.Seq[*state.Bid]) bool {
+	const mostRivals = 16
+	j := p.Bid.Job
+	if j.Pinned() || p.Owed == j.Leaf.Depth {
+		return false
+	}
+	defer c.Undo(c.Mark())
+	(&Search{Calendar: c}).takeAgain(p.Victims)
+	for _, v := range p.Victims {
+		for _, h := range v.Holds {
+			c.TryBook(h.Alloc, placement.Claimed)
+		}
+	}
+	nodes, tried := p.Holds.Nodes(), 0
+	for rival := range rivals {
+		relation, _, _ := state.Relate(rival.Job, j)
+		near := len(rival.Job.Leaf.Limits) > 0 || slices.ContainsFunc(nodes, func(n *placement.Node) bool { return c.Suits(rival.Ask, n) })
+		if relation.SameLeaf || rival.Owed <= relation.Meet || p.Owed > relation.Meet || !near || c.Gate(rival.Job, rival.Demand) != nil {
+			continue
+		}
+		if Find(c, rival, Terms{}) != nil {
+			mark := c.Mark()
+			if c.TryClaim(j, p.Holds); Find(c, rival, Terms{}) == nil {
+				return true
+			}
+			c.Undo(mark)
+		}
+		if tried++; tried == mostRivals {
+			break
+		}
+	}
+	return false
+}

@@ -1,0 +1,232 @@
+package preempt
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"allot.dev/allot/internal/engine/rules"
+	"allot.dev/allot/internal/engine/state"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/placement"
+)
+
+const (
+	// lookAhead is how many places beyond those it needs a search compares before it chooses.
+	lookAhead = 16
+	// Beyond smallCluster nodes, only a guarantee is worth a look at every node.
+	smallCluster = 256
+)
+
+// survey is a walk over the nodes that may hold victims, the likeliest first.
+type survey struct {
+	// It goes through first, then the sources' jobs, then with everywhere all nodes. done counts along the present list.
+	first      []*placement.Node
+	sources    []source
+	everywhere bool
+	done       int
+	stamp      uint64
+
+	// nodes are those worth clearing. lacking is the workers that have no room, were all of those cleared.
+	nodes   []*placement.Node
+	lacking int
+	// wanted is how many more places it looks for that could be had at once, at no grave loss.
+	wanted int
+	// entitled says that it met a job that may be evicted.
+	entitled bool
+	misses   []miss
+}
+
+// miss is room that could be had but for an obstacle.
+type miss struct {
+	verdict rules.Verdict
+	jobs    []*state.Job
+	gain    int
+}
+
+// obstacles are in order, from the one that passes soonest.
+var obstacles = []model.ReasonKind{model.ReasonMinRuntime, model.ReasonDisruption, model.ReasonShare, model.ReasonLoan, model.ReasonUnsavedWork}
+
+func compareMisses(a, b miss) int {
+	return cmp.Or(slices.Index(obstacles, a.verdict.Obstacle)-slices.Index(obstacles, b.verdict.Obstacle), cmp.Compare(a.verdict.At, b.verdict.At))
+}
+
+func (s *Search) newSurvey(b *state.Bid) *survey {
+	s.Surveys++
+	v := &survey{sources: sources(s.State, &s.preemptor), stamp: s.Surveys, entitled: s.Entitled, lacking: b.Workers, wanted: math.MaxInt}
+	if r := cmp.Or(s.asked.Job.Reservation, s.Replaces); r != nil {
+		v.first, v.entitled = r.Holds.Nodes(), true
+	}
+	switch {
+	case s.reach == withOwn:
+		slices.Reverse(v.sources)
+	case s.reach == covered && (s.preemptor.Owed > 0 || len(s.Cluster.Nodes()) <= smallCluster):
+		v.everywhere = true
+	case s.reach == covered:
+		v.sources = append(v.sources, source{jobs: &s.Movable})
+	}
+	if countable(b) && (len(v.sources) > 0 || v.entitled || v.everywhere) {
+		for n := range s.Cluster.WithRoom(b.Parts[0].Shape, state.Planned) {
+			if s.Steps++; b.Request.Allows(n) {
+				v.lacking -= s.Cluster.Room(n, b.Parts[0].Shape, s.viewOf(b, n), b.Workers)
+			}
+			if v.lacking <= 0 && b.Within == "" {
+				break
+			}
+		}
+		if b.Within == "" {
+			v.wanted = max(v.lacking, 0) + lookAhead
+		}
+	}
+	return v
+}
+
+// countable reports whether room for a bid adds up node by node.
+func countable(b *state.Bid) bool {
+	return len(b.Parts) == 1 && !b.Ruled && b.Within != model.WithinNVLink && b.Within != model.WithinNUMA
+}
+
+// viewOf is what a bid must fit beside on a node, while no reservation is lifted.
+func (s *Search) viewOf(b *state.Bid, n *placement.Node) placement.Books {
+	if r := s.Host(n).Reservation; r != nil && !s.passes(b, r) {
+		return view
+	}
+	return state.Planned
+}
+
+// passes reports whether the search may disregard a soft reservation. Room that was firm does not fall behind one.
+func (s *Search) passes(b *state.Bid, r *state.Reservation) bool {
+	return s.Replaces != nil || s.Passes(s.asked, r) || (b.Job != s.asked.Job && s.asked.Owed > 0)
+}
+
+// advance goes on with a survey, and reports whether it came to its end before the steps passed a limit.
+func (s *Search) advance(v *survey, b *state.Bid, limit int) bool {
+	for ; len(v.first) > 0; v.first = v.first[1:] {
+		s.visit(v, b, v.first[0])
+	}
+	for ; len(v.sources) > 0; v.sources, v.done = v.sources[1:], 0 {
+		for jobs := *v.sources[0].jobs; v.done < len(jobs) && v.wanted > 0; v.done++ {
+			j := jobs[len(jobs)-1-v.done]
+			if s.Steps++; s.Steps > limit {
+				return false
+			}
+			if v.sources[0].below && j.Priority() >= s.preemptor.Priority {
+				break
+			}
+			s.visitNodesOf(v, b, j)
+		}
+	}
+	for all := s.Cluster.Nodes(); v.everywhere && v.done < len(all) && v.wanted > 0; v.done++ {
+		if s.Steps++; s.Steps > limit {
+			return false
+		}
+		s.visit(v, b, all[v.done])
+	}
+	return true
+}
+
+func (s *Search) visitNodesOf(v *survey, b *state.Bid, j *state.Job) {
+	// Under a limit, a victim may be of use wherever it runs.
+	unseen := func(w *state.Worker) bool {
+		return s.Host(w.Alloc.Node).Seen != v.stamp && s.Suits(b.Ask, w.Alloc.Node)
+	}
+	if (v.entitled || len(b.Job.Leaf.Limits) == 0) && !slices.ContainsFunc(j.Workers, unseen) {
+		return
+	}
+	if verdict := s.probe(j); verdict.Cause != "" || verdict.Obstacle != "" {
+		v.entitled = v.entitled || (verdict.Cause != "" && verdict.Cause != model.CauseMove)
+		for _, w := range slices.Backward(j.Workers) {
+			s.visit(v, b, w.Alloc.Node)
+		}
+	}
+}
+
+// visit adds a node to the survey, if more of the bid's workers would fit on it once all within reach left.
+func (s *Search) visit(v *survey, b *state.Bid, n *placement.Node) {
+	h := s.Host(n)
+	if h.Seen == v.stamp {
+		return
+	}
+	if h.Seen = v.stamp; !s.Suits(b.Ask, n) || !b.Request.Allows(n) {
+		return
+	}
+	away, easy := s.away[:0], true
+	var near []miss
+	for j, workers := range state.ByJob(h.Workers) {
+		s.Steps++
+		if verdict := s.probe(j); verdict.Cause != "" {
+			away = appendAllocs(away, workers)
+			_, grave := rules.Cost(s.Policy, 1, s.unsaved(state.Least(j)))
+			easy = easy && verdict.At <= s.Now && grave == 0
+		} else if verdict.Obstacle != "" && len(v.misses) < b.Workers+lookAhead {
+			near = append(near, miss{verdict: verdict, jobs: []*state.Job{j}})
+		}
+	}
+	for _, r := range h.Claims {
+		if s.mayRevoke(r) {
+			away = appendHolds(away, r, n)
+		}
+	}
+	if s.away = away; !countable(b) {
+		if len(away) > 0 {
+			v.nodes = append(v.nodes, n)
+		}
+		return
+	}
+	if len(away)+len(near) == 0 {
+		return
+	}
+	view, shape := s.viewOf(b, n), b.Parts[0].Shape
+	before := s.Cluster.Room(n, shape, view, b.Workers)
+	fit := s.Cluster.RoomWithout(n, shape, view, b.Workers, away)
+	if fit > before {
+		if v.nodes, v.lacking = append(v.nodes, n), v.lacking-(fit-before); easy && v.wanted != math.MaxInt {
+			v.wanted -= min(fit-before, max(v.wanted-lookAhead, 1))
+		}
+	}
+	slices.SortStableFunc(near, compareMisses)
+	var jobs []*state.Job
+	for _, m := range near {
+		jobs = append(jobs, m.jobs[0])
+		away = appendAllocs(away, slices.DeleteFunc(slices.Clone(m.jobs[0].Workers), func(w *state.Worker) bool { return w.Alloc.Node != n }))
+		if more := s.Cluster.RoomWithout(n, shape, view, b.Workers, away); more > fit {
+			v.misses, fit, jobs = append(v.misses, miss{m.verdict, jobs, more - fit}), more, nil
+		}
+	}
+}
+
+func appendAllocs(allocs []*placement.Alloc, workers []*state.Worker) []*placement.Alloc {
+	for _, w := range workers {
+		if w.Stays() && w.Fate == state.Stays {
+			allocs = append(allocs, w.Alloc)
+		}
+	}
+	return allocs
+}
+
+func appendHolds(allocs []*placement.Alloc, r *state.Reservation, n *placement.Node) []*placement.Alloc {
+	for _, h := range r.Holds {
+		if h.Alloc.Node == n {
+			allocs = append(allocs, h.Alloc)
+		}
+	}
+	return allocs
+}
+
+// noteObstacle records the gravest of the least obstacles that together kept the survey from enough room.
+func (s *Search) noteObstacle() {
+	v := s.survey
+	if s.Obstacle.Kind != "" || v.lacking <= 0 {
+		return
+	}
+	slices.SortStableFunc(v.misses, compareMisses)
+	var jobs []*state.Job
+	for _, m := range v.misses {
+		if jobs, v.lacking = append(jobs, m.jobs...), v.lacking-m.gain; v.lacking <= 0 {
+			slices.SortFunc(jobs, state.BySeq)
+			jobs = slices.Compact(jobs)
+			s.Obstacle = state.Obstacle{Kind: m.verdict.Obstacle, Until: m.verdict.At, Count: len(jobs), Jobs: state.IDs(jobs)}
+			return
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package rules
+
+import (
+	"cmp"
+	"math/bits"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/quota"
+	"allot.dev/allot/internal/resource"
+)
+
+const (
+	// pointScale is the steps in one point of aged priority.
+	pointScale = 1 << 10
+	// topScore is where aging saturates; from there on the older job goes first.
+	topScore = 1 << 60
+)
+
+// Place is what orders a waiting job in its leaf.
+type Place struct {
+	Priority model.Priority
+	// At is when it counts as submitted.
+	At  model.Time
+	Seq uint64
+}
+
+func (p Place) score(aging model.Aging, now model.Time) int64 {
+	wait, points := max(now.Sub(p.At), 0), resource.Amount(aging.Points)*pointScale
+	var gained resource.Amount
+	switch doublings := wait / aging.Per; {
+	case points == 0 || aging.Per == model.Forever:
+	case aging.Curve == model.Linear:
+		gained = resource.MulDiv(points, resource.Amount(wait), resource.Amount(aging.Per))
+	case doublings > 60:
+		gained = topScore
+	default:
+		gained = resource.MulDiv(resource.MulDiv(points, 1<<doublings, 1), quota.Exp2(wait%aging.Per, aging.Per), quota.Exp2One) - points
+	}
+	if gained >= topScore/2 {
+		return topScore
+	}
+	return int64(p.Priority)*pointScale + int64(gained)
+}
+
+// Aged returns the priority with what waiting has added.
+func (p Place) Aged(aging model.Aging, now model.Time) int64 { return p.score(aging, now) / pointScale }
+
+// Kept returns the priority that a job keeps, once it has lost its work to priority too often.
+func (p Place) Kept(aging model.Aging, now model.Time) model.Priority {
+	return max(p.Priority, model.Priority(min(p.Aged(aging, now), int64(model.Critical-1))))
+}
+
+// CompareAges orders jobs of one priority, which age alike.
+func CompareAges(a, b Place) int {
+	if a.At != b.At {
+		return cmp.Compare(a.At, b.At)
+	}
+	return cmp.Compare(a.Seq, b.Seq)
+}
+
+// ComparePlaces orders two jobs of a leaf: the higher aged priority, then the earlier submission.
+// Aging never lifts a job past a critical one.
+func ComparePlaces(aging model.Aging, now model.Time, a, b Place) int {
+	switch {
+	case a.Priority == b.Priority:
+	case (a.Priority >= model.Critical) != (b.Priority >= model.Critical):
+		return cmp.Compare(b.Priority, a.Priority)
+	default:
+		if c := cmp.Compare(b.score(aging, now), a.score(aging, now)); c != 0 {
+			return c
+		}
+	}
+	return CompareAges(a, b)
+}
+
+// CountsAsSubmitted is the At of a job's Place. Under the order "shortest" that is later by aging.per
+// for each doubling of its time limit, so a long job gives way, but only until it has waited that long.
+func CountsAsSubmitted(aging model.Aging, order model.Order, submitted model.Time, limit model.Duration) model.Time {
+	if order != model.OrderShortest {
+		return submitted
+	}
+	const year = 365 * model.Day
+	if limit = min(limit, year); aging.Points == 0 || aging.Per > year {
+		return model.Time(limit)
+	}
+	doublings := model.Duration(bits.Len64(uint64(1+limit/aging.Per)) - 1)
+	return submitted.Add(doublings*aging.Per + (aging.Per+limit)>>doublings - aging.Per)
+}
+
+// Starved reports whether a queue has been kept waiting for maxWait by a higher tier.
+func Starved(p *model.Policy, now model.Time, q *quota.Queue) bool {
+	return q.Outranked && q.Weight != 0 && q.LastStart.Add(p.MaxWait) <= now
+}
+
+// CompareSiblings orders two queues for free room of a model. Starved ones go first, in turn.
+// Between equal tiers only shares decide, and they starve nobody: past use fades.
+func CompareSiblings(p *model.Policy, now model.Time, a, b *quota.Queue, m quota.Model) int {
+	switch x, y := Starved(p, now, a), Starved(p, now, b); {
+	case x && !y:
+		return -1
+	case y && !x:
+		return 1
+	case x && a.Tier != b.Tier:
+		return cmp.Or(cmp.Compare(a.Turn, b.Turn), a.ID-b.ID)
+	}
+	return quota.Compare(a, b, m)
+}
+
+// UserPriority is what orders the users of a leaf before their shares do: the highest that they have in line.
+// One who has started nothing for maxWait is level with the leaf's highest, unless that is critical.
+func UserPriority(p *model.Policy, now model.Time, u *quota.User, own, highest model.Priority) model.Priority {
+	if own < highest && u.LastStart.Add(p.MaxWait) <= now {
+		return max(own, min(highest, model.Critical-1))
+	}
+	return own
+}
+
+// CompareUsers orders two users of a leaf who wait with the same priority: the lowest share, then the longest wait for a start.
+func CompareUsers(a, b *quota.User, m quota.Model) int {
+	return cmp.Or(cmp.Compare(a.Standing(m, 0).Share, b.Standing(m, 0).Share), cmp.Compare(a.Turn, b.Turn), cmp.Compare(a.Name, b.Name))
+}
+
+// CoarseLimit rounds a time limit up for backfill, so that limits of every length make only so many classes.
+func CoarseLimit(limit model.Duration) model.Duration {
+	step := model.Day
+	switch {
+	case limit > 365*model.Day:
+		return model.Forever
+	case limit <= 2*model.Minute:
+		step = model.Second
+	case limit <= 12*model.Hour:
+		step = model.Minute
+	case limit <= 2*model.Day:
+		step = 10 * model.Minute
+	case limit <= 14*model.Day:
+		step = model.Hour
+	}
+	return (limit + step - 1) / step * step
+}

@@ -1,0 +1,100 @@
+package rules
+
+import (
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// Right is the ground on which a job may use reserved room, the least intrusive first.
+type Right uint8
+
+// The rights to reserved room.
+const (
+	// InTime jobs reach their time limit before the holder could start.
+	InTime Right = iota
+	// Exempt jobs are not bound by the reservation.
+	Exempt
+	// OnLoan jobs give the room back when the holder can start.
+	OnLoan
+	// ByGuarantee jobs take it if they find no other room.
+	ByGuarantee
+	NoRight
+)
+
+// Holder is a job that has reserved room, or is about to.
+type Holder struct {
+	Priority model.Priority
+	GPUs     resource.Amount
+	// Guaranteed says that it was within a guarantee when it reserved, and Recalls that it may evict its loans.
+	Guaranteed, Recalls bool
+	// ReadyAt is the time before which it is known not to start. Open says that a job with no time limit is in its way,
+	// and WaitsForOlder that one is which ran before it reserved.
+	ReadyAt             model.Time
+	Open, WaitsForOlder bool
+	LendsAt             model.Time
+	// Overdue says that its queue has started nothing for maxWait, and LongWaiting that it has itself waited that long.
+	Overdue, LongWaiting bool
+}
+
+// Passer is a job that would take that room.
+type Passer struct {
+	Priority          model.Priority
+	Limit, MinRuntime model.Duration
+	Owed              int
+	Pinned, Saves     bool
+	// Ahead says that it is before the holder in their leaf's line, users aside.
+	Ahead bool
+	// Demand is the GPUs that its side, or in one leaf its user, runs and waits for.
+	Demand resource.Amount
+}
+
+// Pasts returns the past shares of the two sides, or in one leaf of the two users.
+type Pasts func() (passer, holder resource.Amount)
+
+// MayUse is the one statement of whom a reservation binds.
+func MayUse(now model.Time, h *Holder, j *Passer, r Relation, pasts Pasts) Right {
+	if now.Add(j.Limit) <= h.ReadyAt {
+		return InTime
+	}
+	if exempt(h, j, r, pasts) {
+		return Exempt
+	}
+	// A holder that could evict the job anyway need not wait for lendAfter.
+	early := (h.Guaranteed && !r.SameLeaf) || (r.SameLeaf && j.Priority < h.Priority)
+	recallable := h.Recalls && !j.Pinned && j.Owed == 0 && (h.Open || now.Add(j.MinRuntime) < h.ReadyAt)
+	switch {
+	case recallable && (early || h.LendsAt <= now) && (j.Saves || h.WaitsForOlder):
+		return OnLoan
+	case j.Owed > 0 && (!r.SameLeaf || !h.LongWaiting): // Or a queue's small jobs could starve its large one.
+		return ByGuarantee
+	}
+	return NoRight
+}
+
+func exempt(h *Holder, j *Passer, r Relation, pasts Pasts) bool {
+	switch {
+	case r.SameLeaf && r.Order == model.OrderStrict:
+		return j.Ahead // The holder cannot start before it anyway.
+	case r.SameLeaf && (r.SameUser || !r.Order.ByUser()):
+		return j.Ahead && j.Priority >= h.Priority
+	case r.SameLeaf && j.Priority != h.Priority:
+		return j.Priority > h.Priority && (j.Ahead || !h.LongWaiting)
+	case h.Guaranteed && !r.SameLeaf:
+		return false
+	case r.Tiers != 0:
+		return r.Tiers < 0 && !h.Overdue
+	case j.Demand < h.GPUs:
+		return false
+	}
+	passer, holder := pasts()
+	return passer < holder
+}
+
+// AvoidsWindow reports whether a job keeps off a node that goes out of service at from.
+// One with no time limit would otherwise be kept waiting by a window that is months away.
+func AvoidsWindow(p *model.Policy, now, from model.Time, checkpoints bool, limit model.Duration) bool {
+	if limit == model.Forever {
+		limit = p.MaxWait
+	}
+	return !checkpoints && now.Add(limit) > from
+}

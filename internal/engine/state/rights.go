@@ -1,0 +1,58 @@
+package state
+
+import (
+	"allot.dev/allot/internal/engine/rules"
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/quota"
+	"allot.dev/allot/internal/resource"
+)
+
+// Right asks the rules on what ground a bid may use the room of a soft reservation.
+func (s *State) Right(b *Bid, r *Reservation) rules.Right {
+	j, holder := b.Job, r.Job
+	if j == holder {
+		return rules.Exempt
+	}
+	relation, own, other := Relate(j, holder)
+	h := rules.Holder{
+		Priority: holder.Priority(), GPUs: r.Demand.At(resource.GPUIndex), Guaranteed: r.Guaranteed,
+		Recalls: !holder.Spec.Meek && !holder.ReclaimsOnly(), ReadyAt: r.ReadyAt, Open: r.Open, WaitsForOlder: r.WaitsForOlder,
+		LendsAt: s.LendsAt(r), Overdue: r.OverdueAt <= s.Now, LongWaiting: holder.WaitsSince().Add(s.Policy.MaxWait) <= s.Now,
+	}
+	passer := rules.Passer{
+		Priority: j.Priority(), Limit: rules.CoarseLimit(j.Limit()), MinRuntime: *j.Leaf.Settings.MinRuntime, Owed: b.Owed,
+		Pinned: j.Pinned(), Saves: j.Spec.Checkpoint || len(j.Workers) > 0, Demand: j.User().Asked,
+	}
+	if relation.SameLeaf {
+		passer.Ahead = len(j.Workers) == 0 && rules.ComparePlaces(s.Policy.Aging, s.Now, j.Place(), holder.Place()) < 0
+	} else {
+		passer.Demand = own.Wanted(resource.GPUIndex)
+	}
+	return rules.MayUse(s.Now, &h, &passer, relation, func() (_, _ resource.Amount) {
+		if relation.SameLeaf {
+			return j.User().Books.Past(r.Model), holder.User().Books.Past(r.Model)
+		}
+		return own.Past(r.Model), other.Past(r.Model)
+	})
+}
+
+// Binds reports whether a job beneath one queue, of at most so many GPUs, could make a reservation that binds a sibling.
+func (s *State) Binds(holder, passer *Queue, gpus resource.Amount, m quota.Model) bool {
+	h := rules.Holder{GPUs: gpus, Overdue: rules.Starved(s.Policy, s.Now, holder.Queue)}
+	j := rules.Passer{Limit: model.Forever, Demand: passer.Wanted(resource.GPUIndex)}
+	return rules.MayUse(s.Now, &h, &j, rules.Relation{Tiers: quota.CompareTiers(passer.Queue, holder.Queue)}, func() (_, _ resource.Amount) {
+		return passer.Past(m), holder.Past(m)
+	}) == rules.NoRight
+}
+
+// Displaces returns from when a job that asks for so many GPUs may reserve in place of a reservation, or model.Never.
+func (s *State) Displaces(j *Job, gpus resource.Amount, guaranteed bool, r *Reservation) model.Time {
+	switch {
+	case guaranteed && !r.Guaranteed, guaranteed == r.Guaranteed && j.Leaf == r.Job.Leaf && j.Priority() > r.Job.Priority() && r.Job.WaitsSince().Add(s.Policy.MaxWait) > r.Since:
+		return 0
+	case gpus < r.Demand.At(resource.GPUIndex):
+		// What the holder waits for may never end, and a smaller job may not need it to. Each wait is longer than all before.
+		return r.Since.Add(max(s.Policy.MaxWait, r.Since.Sub(r.Job.WaitsSince())))
+	}
+	return model.Never
+}

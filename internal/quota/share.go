@@ -1,0 +1,163 @@
+package quota
+
+import (
+	"cmp"
+	"slices"
+
+	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
+)
+
+// Model is a model of GPU, which is shared by itself. It is the index of resource.DominantOf that model.
+type Model resource.Index
+
+// AllModels is for work that needs no GPU, or a mix of models.
+const AllModels Model = -1
+
+// Size returns how much of a model's dominant share a demand amounts to.
+func (t *Tree) Size(d resource.Demand, m Model) resource.Amount {
+	if m != AllModels {
+		return d.At(resource.Index(m))
+	}
+	return max(t.sum(d.At), d.At(resource.GPUIndex)*resource.Fine)
+}
+
+func (t *Tree) sum(at func(resource.Index) resource.Amount) (total resource.Amount) {
+	for _, m := range t.models {
+		total += at(resource.Index(m.Model))
+	}
+	return total
+}
+
+func (t *Tree) of(v resource.Vector, m Model) resource.Amount {
+	if m == AllModels {
+		return t.sum(v.At)
+	}
+	return v.At(resource.Index(m))
+}
+
+// Standing is where a queue stands among its siblings, or a user in a leaf. Each figure is divided by its weight.
+type Standing struct {
+	// Share is what it borrows, or would after a change, plus Past, its decayed mean borrowing.
+	Share, Past resource.Amount
+	// Borrowing is that first term alone, and Before the same outside any trial.
+	Borrowing, Before resource.Amount
+}
+
+// Standing returns where q would stand in a model if it held change more of it.
+func (q *Queue) Standing(m Model, change resource.Amount) Standing {
+	now, past := q.borrowing(m, change), q.pastOf(q.tree, m)
+	return Standing{q.weighed(now + past), q.weighed(past), q.weighed(now), q.weighed(q.tree.of(q.level, m))}
+}
+
+// borrowing returns what q has of a model beyond its guarantee. A guarantee is spread over the models that it is used for.
+func (q *Queue) borrowing(m Model, change resource.Amount) resource.Amount {
+	t := q.tree
+	held := max(t.of(q.Planned, m)+change, 0)
+	if held == 0 || !q.HasGuarantee() {
+		return held
+	}
+	credit := t.of(q.covered, m)
+	if m == AllModels {
+		return max(held-max(credit, q.gpus*resource.Fine), 0)
+	}
+	for _, g := range q.Guarantee {
+		all, names := change, false
+		for _, other := range t.models {
+			if (g.Index == resource.GPUIndex && other.Model != t.noGPU) || slices.Contains(other.Names, g.Index) {
+				all, names = all+q.Planned.At(resource.Index(other.Model)), names || other.Model == m
+			}
+		}
+		if names {
+			credit = max(credit, resource.MulDiv(resource.MulDiv(g.Amount, resource.Fine, 1), held, max(all, held)))
+		}
+	}
+	return max(held-credit, 0)
+}
+
+// rank caches what Compare needs.
+type rank struct {
+	share, total resource.Amount
+	model        Model
+	at           model.Time
+	known        bool
+}
+
+func (q *Queue) ranked(m Model) *rank {
+	if r := &q.rank; !r.known || r.model != m || r.at != q.tree.now {
+		*r = rank{q.weighed(q.borrowing(m, 0) + q.pastOf(q.tree, m)), q.weighed(q.tree.of(q.Planned, m)), m, q.tree.now, true}
+	}
+	return &q.rank
+}
+
+// Compare orders two siblings for free room of a model: by tier, then the lowest share, then the least held
+// for its weight, then the longest wait for a start.
+func Compare(a, b *Queue, m Model) int {
+	if c := CompareTiers(a, b); c != 0 {
+		return c
+	}
+	x, y := a.ranked(m), b.ranked(m)
+	if x.share != y.share {
+		return cmp.Compare(x.share, y.share)
+	}
+	return cmp.Or(cmp.Compare(x.total, y.total), cmp.Compare(a.Turn, b.Turn), a.ID-b.ID)
+}
+
+// CompareTiers puts the higher tier first. A weight of 0 is a tier below all others.
+func CompareTiers(a, b *Queue) int {
+	if (a.Weight == 0) != (b.Weight == 0) {
+		return cmp.Compare(b.Weight, a.Weight)
+	}
+	return cmp.Compare(b.Tier, a.Tier)
+}
+
+// User is one user of a leaf that is shared by user. All that they hold there counts as borrowed.
+type User struct {
+	Name model.User
+	history
+	leaf      *Queue
+	planned   resource.Vector
+	isChanged bool
+}
+
+// User returns the books of a user in leaf q, and opens them if there are none.
+func (q *Queue) User(name model.User) *User {
+	u := q.users[name]
+	if u == nil {
+		u = &User{Name: name, leaf: q}
+		if q.users == nil {
+			q.users = map[model.User]*User{}
+		}
+		q.users[name] = u
+	}
+	return u
+}
+
+// Try adds times×d to what the user holds. A trial must undo it.
+func (u *User) Try(d resource.Demand, times int) { u.planned.Add(d, times) }
+
+// Standing returns where u would stand in a model if they held change more of it.
+func (u *User) Standing(m Model, change resource.Amount) Standing {
+	t := u.leaf.tree
+	now, past := max(t.of(u.planned, m)+change, 0), u.pastOf(t, m)
+	return Standing{now + past, past, now, t.of(u.level, m)}
+}
+
+func (u *User) markChanged() {
+	if t := u.leaf.tree; !u.isChanged {
+		u.isChanged, t.changedUsers = true, append(t.changedUsers, u)
+	}
+}
+
+// Past returns q's past share of a model.
+func (q *Queue) Past(m Model) resource.Amount { return q.weighed(q.pastOf(q.tree, m)) }
+
+// Past returns u's past share of a model.
+func (u *User) Past(m Model) resource.Amount { return u.pastOf(u.leaf.tree, m) }
+
+func (q *Queue) weighed(a resource.Amount) resource.Amount {
+	if q.Weight == model.One {
+		return a
+	}
+	return resource.MulDiv(a, resource.Amount(model.One), resource.Amount(max(q.Weight, 1)))
+}
