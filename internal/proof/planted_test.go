@@ -83,7 +83,7 @@ func seesaw() (Script, saboteur) {
 	script.Steps = []Step{submit(0, "a", "q", 1, 4), submit(0, "b", "q", 1, 4)}
 	priority := model.Normal
 	for _, step := range script.Steps {
-		step.Submit.Priority = new(priority)
+		step.Submit.Priority, step.Submit.Checkpoint = new(priority), true
 	}
 	return script, saboteur{plan: func(now model.Time, s Scheduler, plan *model.Plan) {
 		for _, e := range plan.Events {

@@ -67,7 +67,10 @@ type Checker struct {
 	// changedAt is when the cluster or its configuration last changed, and alteredAt when a job was.
 	changedAt, alteredAt model.Time
 	// lostAt is when a node was lost from a cluster that could meet its guarantees, if nothing was set since.
-	lostAt    model.Time
+	lostAt model.Time
+	// Guarantees may count on peak, the most that the cluster has had lately, until peakUntil.
+	peak      amounts
+	peakUntil model.Time
 	nodes     []*node
 	places    map[model.NodeName]int
 	kinds     map[string]int

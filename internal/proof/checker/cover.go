@@ -55,7 +55,8 @@ func mayCover(queues []*queue, s scene, ask amounts) bool {
 
 // drawCovers reads each guarantee both ways, for a decision during which it went from before to what it is.
 func (c *Checker) drawCovers() {
-	most, least := c.capacity()
+	_, least := c.capacity()
+	most := c.promisable()
 	lower := func(q *queue) (a amounts) {
 		for r := range a {
 			a[r] = min(q.before[r], q.guarantee[r])

@@ -83,6 +83,7 @@ func (c *Checker) clusterChanged(in Input) {
 		if in.Node.Down && c.now > 0 && c.changedAt < c.now && !c.short() {
 			c.lostAt = c.now
 		}
+		c.peak, c.peakUntil = c.promisable(), max(c.peakUntil, c.now.Add(c.config.Policy.MinRuntime))
 		if n := c.setNode(*in.Node); in.Node.Down {
 			c.workers = c.workers.without(func(w *worker) bool { return w.node == n })
 		}

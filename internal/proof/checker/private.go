@@ -69,8 +69,14 @@ func (c *Checker) mayMove(o *job, rest scene) bool {
 
 // movesClear reports whether j would start if one or two of these jobs went where they count for no more than now.
 func (c *Checker) movesClear(j *job, movable []*job, rest scene, entitled func(amounts) bool) bool {
+	enough := func(m *job) bool {
+		return c.room(rest.without(func(w *worker) bool { return w.job == m })).fits(j, j.least(), nil, entitled)
+	}
 	for i, first := range movable {
 		for _, second := range movable[i:] {
+			if first != second && (enough(first) || enough(second)) {
+				continue // One would move only to make room for the other, and no such chain is owed.
+			}
 			movers := slices.Compact([]*job{first, second})
 			left := rest.without(func(w *worker) bool { return slices.Contains(movers, w.job) })
 			r := c.room(left)

@@ -14,7 +14,7 @@ func (c *Checker) takerMay(e eviction, ask amounts, v victim, after scene) bool 
 		// Borrowers also go to make a mover's new room, in the taker's name.
 		return mayCover(taker.queue.side(v.job.queue), after, ask) || (len(e.movers()) > 0 && mayCover(taker.queue.side(nil), after, ask))
 	case model.CauseRebalance:
-		return taker.queue.outranks(v.job.queue) || c.byShare(e, v) || c.byTurn(taker, v)
+		return taker.queue.outranks(v.job.queue) || c.byShare(e, v) || c.byTurn(e, v)
 	case model.CausePriority:
 		return taker.queue == v.job.queue
 	case model.CauseMove:

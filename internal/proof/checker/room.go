@@ -97,7 +97,7 @@ func (r room) fits(j *job, groups []int, beside scene, accept func(ask amounts) 
 		var tried *space
 		for n := previous; n < len(r); n++ {
 			on := r[n].node
-			if (tried != nil && tried.like(&r[n])) || j.horizon > r[n].open || (anchor != nil && !together(j.spec.Within, anchor, on)) || !suits(need.Shape, on) {
+			if (tried != nil && tried.like(&r[n])) || (j.horizon > r[n].open && len(beside) == 0) || (anchor != nil && !together(j.spec.Within, anchor, on)) || !suits(need.Shape, on) {
 				continue
 			}
 			for _, at := range r[n].spots(need) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
 )
 
 // worker is room that a job has, or that is held for it.
@@ -132,4 +133,14 @@ func (s scene) whole(j *job) bool {
 		}
 	}
 	return len(s) > 0
+}
+
+// load is that of the workers with GPUs of one model; for gpu, of all.
+func (s scene) load(m int) (sum resource.Amount) {
+	for _, w := range s {
+		if m == gpu || w.use[m] > 0 {
+			sum += w.use.load()
+		}
+	}
+	return sum
 }

@@ -80,8 +80,13 @@ func roundingOf(s scene) int {
 }
 
 // byTurn reports whether an eviction is a turn: "a job that has never run may take the room of one in its leaf that
-// checkpoints, has run for rebalanceAfter, and is its own user's or that of a user with a higher share."
-func (c *Checker) byTurn(taker *job, v victim) bool {
+// checkpoints, has run for rebalanceAfter, is not much larger, and is its own user's or that of a user with a higher share."
+func (c *Checker) byTurn(e eviction, v victim) bool {
+	const muchLarger = 2
+	taker := e.taker
+	if v.workers.load(modelOf(e.holds)) > muchLarger*e.holds.load(gpu)+rounding {
+		return false
+	}
 	if taker.queue != v.job.queue || taker.queue.order() != model.OrderTurns || taker.runs > 0 || !c.yields(v) || v.job.priority() > taker.priority() {
 		return false
 	}

@@ -38,10 +38,10 @@ func (c *Checker) readGuarantees(reported []model.QueueStatus, fresh bool) {
 		}
 	}
 	c.drawCovers()
-	most, least := c.capacity()
+	_, least := c.capacity()
 	for _, q := range c.queues {
 		if q.parent == nil {
-			c.checkShrinking(q, most, least)
+			c.checkShrinking(q, c.promisable(), least)
 		} else {
 			c.checkShrinking(q, q.parent.guarantee, q.parent.guarantee)
 		}
@@ -63,7 +63,7 @@ func (c *Checker) checkShrinking(q *queue, most, least amounts) {
 		switch {
 		case g > promised || (g < promised && all <= least[r]):
 			c.fail(GuaranteesAreReal, "wrong guarantee", "%s is promised %d of %s, and has %d", q.path, promised, names[r], g)
-		case given > max(most[r], 0)+resource.Amount(len(siblings)+1)*resource.Whole && c.now > c.changedAt.Add(wait+1):
+		case given > max(most[r], 0)+resource.Amount(len(siblings)+1)*resource.Whole:
 			c.fail(GuaranteesAreReal, "not shrunk", "%s and its siblings are guaranteed %d of %s, and there is %d", q.path, given, names[r], most[r])
 		case g < promised && c.lostAt >= 0 && c.now < c.lostAt.Add(wait):
 			c.fail(GuaranteesArePrivate, "shrinks too soon", "%s has %d of its %d of %s, within minRuntime of the loss", q.path, g, promised, names[r])
@@ -84,7 +84,9 @@ func (c *Checker) due(q *queue, siblings []*queue, r int, left resource.Amount) 
 		// No rule says whether weight 0 is a tier here too.
 		mine, its := model.Value(q.settings.Tier, 0), model.Value(o.settings.Tier, 0)
 		switch {
-		case raised || its > mine || o.tier() > q.tier():
+		case raised:
+			left -= max(o.promised[r], 0)
+		case its > mine || o.tier() > q.tier():
 			left -= theirs
 		case its == mine || o.tier() == q.tier():
 			allWant, allPromised = allWant+theirs, allPromised+max(o.promised[r], 0)
@@ -104,7 +106,7 @@ func (c *Checker) demand(q *queue, r int) (least, most resource.Amount) {
 		}
 		if len(j.record.Workers) > 0 && j.record.State.Running() {
 			least += c.workers.of(j).without(func(w *worker) bool { kept := w.onRecord(); return kept == nil || kept.Stopping != nil }).total()[r]
-		} else if j.record.State == model.Pending && !c.onHold(j) && j.state != model.Preempting {
+		} else if j.record.State == model.Pending && !c.onHold(j) && j.state != model.Preempting && c.CouldStart(j.spec.ID) {
 			least += j.smallest()[r]
 		}
 		for g, group := range j.spec.Groups {
@@ -116,4 +118,15 @@ func (c *Checker) demand(q *queue, r int) (least, most resource.Amount) {
 		}
 	}
 	return min(least, q.promised[r]), min(most, max(q.promised[r], 0))
+}
+
+// promisable is the most that guarantees may count on: what is live, and what was lost so lately that it may return.
+func (c *Checker) promisable() amounts {
+	most, _ := c.capacity()
+	for r := range most {
+		if c.now <= c.peakUntil {
+			most[r] = max(most[r], c.peak[r])
+		}
+	}
+	return most
 }

@@ -97,7 +97,7 @@ func (c *Checker) checkReason(j *job, reason *model.Reason) {
 	case model.ReasonEvicting, model.ReasonStuckVictim, model.ReasonMaxEvicting:
 		holds = slices.ContainsFunc(c.workers, func(w *worker) bool { return w.stopping })
 	case model.ReasonShare:
-		holds = anyJob(func(o *job) bool { return o.queue != j.queue || o.spec.User != j.spec.User })
+		holds = j.queue.order() == model.OrderTurns || anyJob(func(o *job) bool { return o.queue != j.queue || o.spec.User != j.spec.User })
 	case model.ReasonLoan:
 		holds = slices.ContainsFunc(c.workers, func(w *worker) bool { return len(w.job.lenders) > 0 })
 	case model.ReasonWindow:

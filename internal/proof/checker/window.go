@@ -41,13 +41,12 @@ func (c *Checker) horizon(j *job) model.Duration {
 	return j.spec.TimeLimit
 }
 
-// checkAhead holds that a job which would lose its work to a window "starts elsewhere or afterwards".
+// checkAhead holds that a job which would lose its work to a window "starts elsewhere or afterwards". Its spare workers lose none.
 func (c *Checker) checkAhead(j *job, fresh scene) {
-	for _, w := range fresh {
-		// No rule says on which side a window lies that is exactly maxWait ahead.
-		if n := c.nodes[w.node]; j.horizon-1 > n.openFor(c.now) {
-			c.fail(UnsavedWorkIsSafe, "into a window", "%s does not checkpoint, and starts on %s %s before its window", j, n.Name, n.openFor(c.now))
-		}
+	// No rule says on which side a window lies that is exactly maxWait ahead.
+	safe := fresh.without(func(w *worker) bool { return j.horizon-1 > c.nodes[w.node].openFor(c.now) })
+	if len(safe) < len(fresh) && !safe.whole(j) {
+		c.fail(UnsavedWorkIsSafe, "into a window", "%s does not checkpoint, and starts where a window will stop it", j)
 	}
 }
 
