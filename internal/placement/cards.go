@@ -70,9 +70,10 @@ func (t *search) wholeCards(n *Node, sp *space, pieces []piece, count int, cpu r
 	b, unused := n.kind.board, t.unused(n)
 	chosen := make([]piece, 0, count)
 	if b.bonds == nil {
-		for _, wantClear := range []bool{true, false} {
+		// Cards that no book uses come first, and of those the ones that could not be cut into slices.
+		for rank := range 4 {
 			for i := 0; i < len(pieces) && len(chosen) < count; i++ {
-				if p := &pieces[i]; sp.takes(p) && unused.takes(p) == wantClear {
+				if p := &pieces[i]; sp.takes(p) && unused.takes(p) == (rank < 2) && (b.cards[p.card].mig == "") == (rank%2 == 0) {
 					chosen = append(chosen, *p)
 				}
 			}
@@ -135,7 +136,9 @@ func (t *search) bestPiece(n *Node, s *Shape, pieces []piece) *piece {
 		if !unused.takes(p) {
 			rank[0] = 1
 		}
-		if t.spread {
+		if t.frugal {
+			rank[0], rank[1] = int64(n.kind.board.charged(p)), rank[0]
+		} else if t.spread {
 			rank[1] = -int64(sp.cards[p.card].share)
 		}
 		if best == nil || slices.Compare(rank[:], least[:]) < 0 {

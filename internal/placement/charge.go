@@ -18,6 +18,14 @@ func (a *Alloc) Charge() resource.Demand {
 // GPUs returns the compute that the alloc holds, on cards and in the resources that are parts of cards.
 func (a *Alloc) GPUs() resource.Amount { return a.OnCards() + a.Node.kind.inParts(a.scalars) }
 
+// charged returns the larger of a piece's compute and its memory, as a part of its card.
+func (b *board) charged(p *piece) resource.Amount {
+	if p.card >= len(b.cards) || b.cards[p.card].memory == 0 {
+		return p.share
+	}
+	return max(p.share, min(resource.MulDiv(p.memory, resource.Whole, b.cards[p.card].memory), resource.Whole))
+}
+
 func (c *Cluster) chargeOn(k *kind, pieces []piece, scalars resource.Demand, shared []resource.Index) resource.Demand {
 	sum := c.scratch[:0]
 	add := func(i resource.Index, a resource.Amount) { sum.Set(i, sum.At(i)+a) }
@@ -25,13 +33,9 @@ func (c *Cluster) chargeOn(k *kind, pieces []piece, scalars resource.Demand, sha
 	add(resource.GPUIndex, k.inParts(scalars))
 	cards := k.board.cards
 	for _, p := range pieces {
-		share := p.share
+		share := k.board.charged(&p)
 		if p.card < len(cards) {
-			on := &cards[p.card]
-			if on.memory > 0 { // Part of a card counts as the larger of its compute and its memory.
-				share = max(share, min(resource.MulDiv(p.memory, resource.Whole, on.memory), resource.Whole))
-			}
-			for _, i := range c.QuotaNames(on.model) {
+			for _, i := range c.QuotaNames(cards[p.card].model) {
 				add(i, share)
 			}
 		}

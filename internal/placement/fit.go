@@ -174,5 +174,5 @@ func (f *fit) scalars(s *Shape, k *kind) resource.Demand {
 
 // alike reports whether two pieces differ only in their place.
 func alike(b *board, p, q *piece) bool {
-	return p.share == q.share && p.memory == q.memory && b.cards[p.card].model == b.cards[q.card].model
+	return p.share == q.share && p.memory == q.memory && b.cards[p.card].model == b.cards[q.card].model && b.cards[p.card].mig == b.cards[q.card].mig
 }

@@ -23,6 +23,8 @@ type Request struct {
 	Beside []*Alloc
 	// Spread keeps workers apart, on the emptiest nodes.
 	Spread bool
+	// Frugal takes on a node the part of a card that is charged least, whatever that does to packing.
+	Frugal bool
 	// Among, if set, has the only nodes to use, besides those that OrOutside lacks. Those of Avoid are never used.
 	Among, OrOutside *Set
 	Avoid            []*Set
@@ -31,11 +33,11 @@ type Request struct {
 // A search is the work on one request. It books workers on trial, and undoes that before it ends.
 type search struct {
 	*Cluster
-	view   *view
-	parts  []Part
-	within model.Level
-	beside []*Alloc
-	spread bool
+	view           *view
+	parts          []Part
+	within         model.Level
+	beside         []*Alloc
+	spread, frugal bool
 
 	// order lists the parts with workers, hardest first.
 	order []int
@@ -62,7 +64,7 @@ type worker struct {
 }
 
 func (c *Cluster) begin(t *search, r *Request, view Books) {
-	*t = search{Cluster: c, view: c.view(view), parts: r.Parts, within: r.Within, beside: r.Beside, spread: r.Spread,
+	*t = search{Cluster: c, view: c.view(view), parts: r.Parts, within: r.Within, beside: r.Beside, spread: r.Spread, frugal: r.Frugal,
 		mask: r.mask(c.layout), cell: anywhere, simple: true, order: t.order[:0], placed: t.placed[:0]}
 	for i, p := range r.Parts {
 		if p.Count <= 0 {

@@ -193,9 +193,6 @@ func (t *Tree) Load(records []model.QueueRecord) {
 
 func (h *history) load(t *Tree, r model.QueueRecord) {
 	h.Turn, h.LastStart, h.at, h.past, h.decayed = r.Turn, r.LastStart, r.At, nil, nil
-	if r.At == 0 && r.Past == nil && r.LastStart > 0 {
-		h.at = r.LastStart // Nothing is known of what it borrowed before.
-	}
 	for _, name := range slices.Sorted(maps.Keys(r.Past)) {
 		h.past.Set(t.reg.Index(resource.DominantOf(name)), resource.Amount(r.Past[name]))
 	}

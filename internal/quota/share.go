@@ -22,6 +22,20 @@ func (t *Tree) Size(d resource.Demand, m Model) resource.Amount {
 	return max(t.sum(d.At), d.At(resource.GPUIndex)*resource.Fine)
 }
 
+// ModelOf returns the one model of GPU that a demand is for, or AllModels.
+func (t *Tree) ModelOf(d resource.Demand) Model {
+	found := AllModels
+	for _, m := range t.models {
+		if size := d.At(resource.Index(m.Model)); size > 0 && m.Model != t.noGPU {
+			if found != AllModels || size < d.At(resource.GPUIndex)*resource.Fine {
+				return AllModels
+			}
+			found = m.Model
+		}
+	}
+	return found
+}
+
 func (t *Tree) sum(at func(resource.Index) resource.Amount) (total resource.Amount) {
 	for _, m := range t.models {
 		total += at(resource.Index(m.Model))
@@ -47,7 +61,7 @@ type Standing struct {
 // Standing returns where q would stand in a model if it held change more of it.
 func (q *Queue) Standing(m Model, change resource.Amount) Standing {
 	now, past := q.borrowing(m, change), q.pastOf(q.tree, m)
-	return Standing{q.weighed(now + past), q.weighed(past), q.weighed(now), q.weighed(q.tree.of(q.level, m))}
+	return Standing{q.Weighed(now + past), q.Weighed(past), q.Weighed(now), q.Weighed(q.tree.of(q.level, m))}
 }
 
 // borrowing returns what q has of a model beyond its guarantee. A guarantee is spread over the models that it is used for.
@@ -75,19 +89,20 @@ func (q *Queue) borrowing(m Model, change resource.Amount) resource.Amount {
 	return max(held-credit, 0)
 }
 
-// rank caches what Compare needs.
+// rank caches where a queue stands.
 type rank struct {
-	share, total resource.Amount
-	model        Model
-	at           model.Time
-	known        bool
+	standing Standing
+	model    Model
+	at       model.Time
+	known    bool
 }
 
-func (q *Queue) ranked(m Model) *rank {
+// Rank is Standing with no change.
+func (q *Queue) Rank(m Model) Standing {
 	if r := &q.rank; !r.known || r.model != m || r.at != q.tree.now {
-		*r = rank{q.weighed(q.borrowing(m, 0) + q.pastOf(q.tree, m)), q.weighed(q.tree.of(q.Planned, m)), m, q.tree.now, true}
+		*r = rank{q.Standing(m, 0), m, q.tree.now, true}
 	}
-	return &q.rank
+	return q.rank.standing
 }
 
 // Compare orders two siblings for free room of a model: by tier, then the lowest share, then the least held
@@ -96,11 +111,11 @@ func Compare(a, b *Queue, m Model) int {
 	if c := CompareTiers(a, b); c != 0 {
 		return c
 	}
-	x, y := a.ranked(m), b.ranked(m)
-	if x.share != y.share {
-		return cmp.Compare(x.share, y.share)
+	if x, y := a.Rank(m).Share, b.Rank(m).Share; x != y {
+		return cmp.Compare(x, y)
 	}
-	return cmp.Or(cmp.Compare(x.total, y.total), cmp.Compare(a.Turn, b.Turn), a.ID-b.ID)
+	t := a.tree
+	return cmp.Or(cmp.Compare(a.Weighed(t.of(a.Planned, m)), b.Weighed(t.of(b.Planned, m))), cmp.Compare(a.Turn, b.Turn), a.ID-b.ID)
 }
 
 // CompareTiers puts the higher tier first. A weight of 0 is a tier below all others.
@@ -150,12 +165,13 @@ func (u *User) markChanged() {
 }
 
 // Past returns q's past share of a model.
-func (q *Queue) Past(m Model) resource.Amount { return q.weighed(q.pastOf(q.tree, m)) }
+func (q *Queue) Past(m Model) resource.Amount { return q.Weighed(q.pastOf(q.tree, m)) }
 
 // Past returns u's past share of a model.
 func (u *User) Past(m Model) resource.Amount { return u.pastOf(u.leaf.tree, m) }
 
-func (q *Queue) weighed(a resource.Amount) resource.Amount {
+// Weighed divides an amount by q's weight.
+func (q *Queue) Weighed(a resource.Amount) resource.Amount {
 	if q.Weight == model.One {
 		return a
 	}

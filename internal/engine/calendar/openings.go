@@ -36,8 +36,11 @@ func (o *Openings) Has(b *state.Bid) bool {
 		found = o.find(b.Ask)
 		o.byAsk[b.Ask] = found
 	}
+	if !found.fits {
+		return false
+	}
 	leaf := b.Job.Leaf
-	if !found.fits || !leaf.Allows(b.Demand, quota.Present) {
+	if !leaf.Allows(b.Demand, quota.Present) {
 		return false
 	}
 	usable := func(r *state.Reservation) bool { return o.Right(b, r) != rules.NoRight }

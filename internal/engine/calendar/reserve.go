@@ -27,7 +27,7 @@ const (
 func (c Calendar) Draft(b *state.Bid) *state.Reservation {
 	j := b.Job
 	r := &state.Reservation{Job: j, Demand: b.Demand, Model: b.Model}
-	r.Reservation = model.Reservation{Since: c.Now, Guaranteed: b.Owed > 0, Choice: b.Choice, ReviewAt: c.Now.Add(FirstPatience), OverdueAt: model.Never}
+	r.Reservation = model.Reservation{Seq: math.MaxUint64, Since: c.Now, Guaranteed: b.Owed > 0, Choice: b.Choice, ReviewAt: c.Now.Add(FirstPatience), OverdueAt: model.Never}
 	for q := j.Leaf; q.Parent != nil; q = q.Parent {
 		if q.Outranked && q.Weight != 0 {
 			r.OverdueAt = min(r.OverdueAt, max(q.LastStart, j.WaitsSince()).Add(c.Policy.MaxWait))
@@ -55,7 +55,7 @@ func (c Calendar) SoonestRoom(b *state.Bid) state.Holds {
 	if !c.Cluster.Fits(&request, 0) {
 		taken = &placement.Set{}
 		for _, r := range c.Reservations {
-			if c.Steps++; r != own && c.Displaces(j, b.GPUs(), b.Owed > 0, r) > c.Now {
+			if c.Steps++; r != own && c.Displaces(j.Leaf, j.Priority(), b.GPUs(), b.Owed > 0, r) > c.Now {
 				for _, h := range r.Holds {
 					taken.Add(h.Alloc.Node, 1)
 				}

@@ -67,14 +67,15 @@ func (c Calendar) place(b *state.Bid) Room {
 	if block, blocked := leaf.Blocked(b.Demand, books); blocked {
 		return Room{Limit: c.Queues[block.Queue.ID]}
 	}
-	holds := c.Place(b, state.Unreserved)
-	if holds == nil {
-		return Room{}
+	// What a job is charged may depend on where it goes, and only there pass a limit.
+	for b != nil {
+		holds := c.Place(b, state.Unreserved)
+		if charge := holds.Charge(); holds == nil || slices.Equal(charge, b.Demand) || (leaf.Allows(charge, books) && c.Gate(b.Job, charge) == nil) {
+			return Room{Holds: holds}
+		}
+		b = c.Cheaper(b, holds)
 	}
-	if charge := holds.Charge(); !slices.Equal(charge, b.Demand) && (!leaf.Allows(charge, books) || c.Gate(b.Job, charge) != nil) {
-		return Room{}
-	}
-	return Room{Holds: holds}
+	return Room{}
 }
 
 // opening is a reservation that a bid has a right to.

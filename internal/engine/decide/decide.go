@@ -29,6 +29,9 @@ type Scheduler struct {
 	ChangedAt, ReviewAt model.Time
 	// unreviewed says that something has changed since the last review, if only the time.
 	unreviewed bool
+	// failures counts the turns in vain since the dirty classes were last weeded, and unweeded says that something has changed since.
+	failures int
+	unweeded bool
 	// due are the reservations that something has happened to, oldest first.
 	due    []*state.Reservation
 	paused *pausedSearch
@@ -36,7 +39,7 @@ type Scheduler struct {
 
 // Decide acts on all that has changed, and reports whether it came to the end of that.
 func (d *Scheduler) Decide() (finished bool) {
-	d.Steps, d.unreviewed = 0, true
+	d.Steps, d.failures, d.unreviewed, d.unweeded = 0, 0, true, true
 	d.Commit()
 	d.Line.Catchup()
 	for d.Steps <= stepsPerDecision {
@@ -72,15 +75,20 @@ func (d *Scheduler) Commit() bool {
 	if !changes.Any {
 		return false
 	}
+	// A few jobs each get a turn. Many get a review, which weeds out those with no prospect.
+	looks, many := pending.Everything, len(changes.Jobs) > smallLine
+	if many {
+		looks = 0
+	}
 	if changes.Rebuilt {
 		d.Line = pending.New(d.State, d.Patient)
-	} else if d.Line.Apply(changes); d.Exhaustive {
+	} else if d.Line.Apply(changes, looks); d.Exhaustive {
 		d.Line.WakeAll()
 	}
 	if changes.Rebuilt || changes.Anywhere {
 		d.paused = nil
 	}
-	d.noteChange(changes.Rebuilt)
+	d.noteChange(changes.Rebuilt || many)
 	d.findDue(changes)
 	return true
 }
@@ -122,13 +130,15 @@ func (d *Scheduler) try(c *pending.Class) {
 		}
 		return
 	}
-	if looks&pending.Victims != 0 && !d.fitsOtherwise(c, b) && d.preempt(c, b) {
+	if looks&(pending.Loans|pending.Victims|pending.Moves) != 0 && !d.fitsOtherwise(c, b) && d.preempt(c, b, looks) {
 		return
 	}
 	if d.Line.Fits(c) {
 		d.Line.Sleep(c, 0, &cmp.Or(room.Limit, d.Root()).Watch)
 	}
-	d.Line.Searched(c, b.Owed)
+	if d.Line.Searched(c, b.Owed); looks != 0 {
+		d.noteFailure()
+	}
 }
 
 // siblings yields the classes in which the first job of a class waits for the same workers, on other models.

@@ -8,6 +8,7 @@ import (
 	"allot.dev/allot/internal/engine/preempt"
 	"allot.dev/allot/internal/engine/state"
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/quota"
 )
 
 // pausedSearch is one that ran out of steps. It goes on if the next turn to search is its job's again.
@@ -17,12 +18,13 @@ type pausedSearch struct {
 }
 
 // preempt makes room for the first job of a class by eviction. It reports whether it did, or has yet to find out.
-func (d *Scheduler) preempt(c *pending.Class, b *state.Bid) bool {
+func (d *Scheduler) preempt(c *pending.Class, b *state.Bid, looks pending.Looks) bool {
 	noSlot := b.Owed == 0 && d.Evicting >= d.Policy.MaxEvicting
 	if noSlot && !d.small() {
 		return false
 	}
-	search := preempt.New(d.Calendar, b, preempt.Terms{})
+	terms := preempt.Terms{OnlyLoans: looks&(pending.Victims|pending.Moves) == 0, NoMoves: looks&pending.Moves == 0, Curious: looks&pending.Obstacles != 0}
+	search := preempt.New(d.Calendar, b, terms)
 	if p := d.paused; p != nil && p.class == c && p.Bid().Job == b.Job {
 		search = p.Search
 	}
@@ -34,14 +36,14 @@ func (d *Scheduler) preempt(c *pending.Class, b *state.Bid) bool {
 	if c.Obstacle = search.Obstacle; plan == nil {
 		return false
 	}
-	plan = d.gentlest(plan, preempt.Terms{})
+	plan = d.gentlest(plan, terms)
 	// A claim for growth is either one step or past recall, because planning again would give up its cleared room.
 	claim := b.Job.Claim()
 	switch {
 	case noSlot && len(plan.Victims) > 0:
 		c.Obstacle = state.Obstacle{Kind: model.ReasonMaxEvicting, Until: model.Never, Count: len(plan.Victims)}
 		return false
-	case claim != nil && (claim.Tentative() || plan.ReadyAt > d.Now || len(plan.Victims) > d.slots()), d.takenBack(plan):
+	case claim != nil && (claim.Tentative() || plan.ReadyAt > d.Now || len(plan.Victims) > d.slots()), d.takenBack(plan), d.voidsItsCause(b):
 		return false
 	}
 	d.carryOut(plan, claim)
@@ -53,7 +55,7 @@ func (d *Scheduler) slots() int { return d.Policy.MaxEvicting - d.Evicting }
 // gentlest returns the plan, or a gentler one on another of its job's choices of model.
 func (d *Scheduler) gentlest(plan *preempt.Plan, terms preempt.Terms) *preempt.Plan {
 	first := plan.Bid
-	terms.Entitled = true
+	terms.Entitled, terms.Curious = true, false
 	for _, b := range d.Bids(first.Job, first.Counts()) {
 		if b.Choice != first.Choice && len(plan.Victims) > 0 && d.Gate(b.Job, b.Demand) == nil {
 			if found := preempt.Find(d.Calendar, b, terms); found != nil && found.Gentler(plan) {
@@ -64,8 +66,19 @@ func (d *Scheduler) gentlest(plan *preempt.Plan, terms preempt.Terms) *preempt.P
 	return plan
 }
 
+// voidsItsCause reports whether only reservations keep a bid from free room, and one of them is of a job under the same
+// limit of a user or an array. The bid's claim might end that reservation, and its evictions then be wasted.
+func (d *Scheduler) voidsItsCause(b *state.Bid) bool {
+	j := b.Job
+	limited := j.Leaf.CountsRunning != nil || j.Leaf.CountsGPUs != nil
+	return (limited || d.Array(j) != nil) && j.Leaf.Allows(b.Demand, quota.Present) && d.Cluster.Fits(&b.Request, state.Free) &&
+		slices.ContainsFunc(d.Reservations, func(r *state.Reservation) bool {
+			return r.Job != j && ((limited && r.Job.Spec.User == j.Spec.User) || (d.Array(j) != nil && d.Array(r.Job) == d.Array(j)))
+		})
+}
+
 // takenBack reports whether a guarantee would take the room of a plan at once, so that its evictions would be wasted.
-// Those with a claim to it wait within a guarantee now, or would with the victims gone.
+// Those with a claim to it wait within a guarantee now, or would with the victims gone, or will once they have stopped.
 func (d *Scheduler) takenBack(plan *preempt.Plan) bool {
 	if len(plan.Victims) == 0 {
 		return false
@@ -95,6 +108,13 @@ func (d *Scheduler) takenBack(plan *preempt.Plan) bool {
 		for _, c := range slices.Compact(classes) {
 			if !yield(d.Line.Bid(c)) {
 				return
+			}
+		}
+		for _, j := range d.Returning {
+			for _, b := range d.Bids(j, j.Needed()) {
+				if !yield(b) {
+					return
+				}
 			}
 		}
 	})

@@ -5,24 +5,35 @@ import (
 	"allot.dev/allot/internal/engine/preempt"
 	"allot.dev/allot/internal/engine/state"
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
 )
 
 // A review lets every class look for reserved room and for victims, so no change can be overlooked for longer than
-// the time between two. While classes times nodes is at most smallLine, one follows every change at once.
-// Beyond that, it follows on the next minute.
+// the time between two. On at most smallCluster nodes, and while classes times nodes is at most smallLine,
+// one follows every change at once. Beyond that, it follows on the next minute.
 const (
-	smallLine   = 256
-	reviewEvery = model.Minute
+	smallCluster = 32
+	smallLine    = 256
+	reviewEvery  = model.Minute
 	// Shares also drift while nothing changes. The first review for that is after firstDrift, and each is half as late again.
 	firstDrift = 10 * model.Minute
+	// Of a long line, a review lets only every so many leaves look for victims for the jobs that are no longer young.
+	classesPerReview = 2048
+	mostSlices       = 16
+	young            = 15 * model.Minute
 )
 
-func (d *Scheduler) small() bool { return d.Line.Len()*len(d.Cluster.Nodes()) <= smallLine }
+func (d *Scheduler) small() bool {
+	nodes := len(d.Cluster.Nodes())
+	return nodes <= smallCluster && d.Line.Len()*nodes <= smallLine
+}
+
+func (d *Scheduler) slices() int { return min(1+d.Line.Len()/classesPerReview, mostSlices) }
 
 func (d *Scheduler) reviewIsDue() bool { return d.ReviewAt <= d.Now || (d.unreviewed && d.small()) }
 
 func (d *Scheduler) noteChange(atOnce bool) {
-	d.ChangedAt, d.unreviewed = d.Now, true
+	d.ChangedAt, d.unreviewed, d.unweeded = d.Now, true, true
 	if d.ReviewAt = min(d.ReviewAt, d.Now.Floor(reviewEvery).Add(reviewEvery)); atOnce {
 		d.ReviewAt = d.Now
 	}
@@ -31,9 +42,12 @@ func (d *Scheduler) noteChange(atOnce bool) {
 // planReview adds the reviews that time alone calls for: as shares drift, and when a budget renews.
 func (d *Scheduler) planReview() {
 	root := d.Root()
-	if root.WaitingJobs == 0 && d.Line.Len() == 0 {
+	if len(d.Claims) == 0 && d.Line.Len() == 0 {
 		d.ReviewAt = model.Never
 		return
+	}
+	if d.slices() > 1 && d.ChangedAt.Add(model.Duration(d.slices())*reviewEvery) > d.Now {
+		d.ReviewAt = min(d.ReviewAt, d.Now.Floor(reviewEvery).Add(reviewEvery))
 	}
 	if d.Tree.Remembers() && root.RunningJobs > 0 && d.Line.Len() > 0 {
 		after := firstDrift
@@ -66,35 +80,70 @@ func (d *Scheduler) review() {
 		}
 		return
 	}
-	// Most of a long line has no prospect, and is not worth a turn.
-	prospects, openings := preempt.NewProspects(d.State), d.NewOpenings()
-	mayEvict := d.Evicting < d.Policy.MaxEvicting
-	// Any job may ask for a move, and of those that ask alike only the oldest needs to.
-	oldest := map[*state.Ask]*pending.Class{}
-	for c := range d.Line.All() {
-		b := d.Line.Bid(c)
-		var looks pending.Looks
-		switch {
-		case b.Owed > 0 || b.Job.Reservation != nil:
-			looks = pending.Everything
-		case mayEvict && prospects.Has(b):
-			looks = pending.Victims
-		case mayEvict && len(d.Movable) > 0 && (oldest[c.Ask] == nil || b.Job.Seq < oldest[c.Ask].First().Seq):
-			oldest[c.Ask] = c
-		}
-		if looks&pending.ReservedRoom == 0 && openings.Has(b) {
-			looks |= pending.ReservedRoom
-		}
-		if looks != 0 {
-			d.Line.Mark(c, looks)
-		}
-	}
-	for _, c := range oldest { // Marks have no order.
-		d.Line.Mark(c, pending.Victims)
-	}
 	for _, r := range d.Reservations {
 		if d.lapsed(r) {
 			d.markDue(r)
 		}
+	}
+	// Any job may ask for a move, and of those that ask alike only the oldest needs to.
+	oldest := map[*state.Ask]*pending.Class{}
+	sieve, every, minute := d.newSieve(), d.slices(), int(d.Now/model.Time(reviewEvery))
+	d.Line.SearchAgain()
+	for c := range d.Line.All() {
+		looks := pending.ReservedRoom | pending.Loans | pending.Obstacles
+		if (c.Leaf().ID+minute)%every == 0 || c.Since().Add(young) > d.Now {
+			looks |= pending.Victims
+		}
+		if looks = sieve(c, looks); looks != 0 {
+			d.Line.Mark(c, looks)
+		}
+		if c.Obstacle.Until == model.Never {
+			c.Obstacle = state.Obstacle{}
+		}
+		if len(d.Movable) > 0 && (c.Ask.Workers+int(c.Ask.GPUs()/resource.Whole)+minute)%every == 0 && (oldest[c.Ask] == nil || pending.ByAge(c, oldest[c.Ask]) < 0) {
+			oldest[c.Ask] = c
+		}
+	}
+	for _, c := range oldest { // Marks have no order.
+		d.Line.Mark(c, pending.Moves)
+	}
+}
+
+// newSieve returns a function that tells which of some looks are worth a class's turn, as things stand.
+// Most of a long line has no prospect.
+func (d *Scheduler) newSieve() func(*pending.Class, pending.Looks) pending.Looks {
+	prospects, openings := preempt.NewProspects(d.State), d.NewOpenings()
+	d.failures, d.unweeded = 0, false
+	var b state.Bid
+	return func(c *pending.Class, looks pending.Looks) (worth pending.Looks) {
+		b = state.Bid{Ask: c.Ask, Job: c.First()}
+		if b.Owed = c.Leaf().Owed(b.Demand); b.Owed > 0 {
+			return c.Dirty // It has a turn for that anyway.
+		}
+		if r := c.Reservation(); r != nil && r.Model == b.Model {
+			worth = pending.ReservedRoom | pending.Loans | pending.Obstacles
+		} else if looks&pending.ReservedRoom != 0 && openings.Has(&b) {
+			worth = pending.ReservedRoom
+		}
+		if looks&pending.Victims != 0 && d.slots() > 0 && prospects.Has(&b) {
+			worth |= pending.Victims
+		}
+		return worth & looks
+	}
+}
+
+// noteFailure weeds out the dirty classes whose prospects have gone to others, once enough turns were in vain.
+func (d *Scheduler) noteFailure() {
+	const mostFailures = 16
+	if d.failures++; d.failures < mostFailures || !d.unweeded || d.small() {
+		return
+	}
+	sieve := d.newSieve()
+	for c := range d.Line.Dirty() {
+		keep := sieve(c, c.Dirty)
+		if len(d.Movable) > 0 {
+			keep |= pending.Moves
+		}
+		d.Line.Unmark(c, ^keep)
 	}
 }

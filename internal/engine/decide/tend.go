@@ -197,7 +197,7 @@ func (d *Scheduler) tendSoft(r *state.Reservation) {
 	d.Forecast(r)
 	for _, c := range d.Line.Of(j) {
 		if c.Ask.Model == r.Model {
-			d.Line.Mark(c, pending.Everything)
+			d.Line.Mark(c, pending.ReservedRoom|pending.Loans|pending.Obstacles)
 		}
 	}
 }

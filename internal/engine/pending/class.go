@@ -19,13 +19,15 @@ type Class struct {
 	row  *row
 	kind *kind
 	jobs []member // by age
+	// since is the first one's, kept here so that a leaf is indexed without a look at any job.
+	since model.Time
 
 	// Dirty is what it is to look for beyond free room.
 	Dirty Looks
 	// searched is the depth of the guarantee that it was within when it last looked for victims, or 0.
-	searched       int
-	asleep, listed bool
-	until          model.Time
+	searched               int
+	asleep, listed, marked bool
+	until                  model.Time
 }
 
 // Looks is what a class looks for on its turn.
@@ -34,8 +36,14 @@ type Looks uint8
 // What a class may look for beyond free room.
 const (
 	ReservedRoom Looks = 1 << iota
+	// Loans are the victims on the nodes that it has reserved, and Victims all others.
+	Loans
 	Victims
-	Everything = ReservedRoom | Victims
+	// Moves are those of movable jobs.
+	Moves
+	// Obstacles is what stands in the way, for allot why.
+	Obstacles
+	Everything = ReservedRoom | Loans | Victims | Moves | Obstacles
 )
 
 type member struct {
@@ -63,6 +71,27 @@ type classKey struct {
 // First returns the job that speaks for the class.
 func (c *Class) First() *state.Job { return c.jobs[0].job }
 
+func (c *Class) userName() model.User {
+	if c.user == nil {
+		return ""
+	}
+	return c.user.Name
+}
+
+// Leaf returns the leaf of the class.
+func (c *Class) Leaf() *state.Queue { return c.leaf }
+
+// Since returns when the first job took its place in line.
+func (c *Class) Since() model.Time { return c.since }
+
+// Reservation returns that of the first job, or nil.
+func (c *Class) Reservation() *state.Reservation {
+	if c.alone == nil {
+		return nil
+	}
+	return c.alone.Reservation
+}
+
 // Empty reports whether the class has lost its last job.
 func (c *Class) Empty() bool { return len(c.jobs) == 0 }
 
@@ -78,16 +107,18 @@ func ByAge(a, b *Class) int {
 }
 
 // refile puts a job in line for the workers that it lacks, and takes it out for any other.
-func (l *Line) refile(j *state.Job) {
+func (l *Line) refile(j *state.Job, looks Looks) {
 	before := l.entries[j]
 	for _, c := range before.classes {
 		c.jobs = sorted.Remove(c.jobs, member{j, before.place}, compareMembers)
-		c.row.touch(c.leaf)
+		if c.row.touch(c.leaf); !c.Empty() {
+			c.since = c.First().WaitsSince()
+		}
 	}
 	var after entry
 	for _, counts := range l.steps(j) {
 		after.place = j.Place()
-		after.classes = l.enqueue(after.classes, j, counts)
+		after.classes = l.enqueue(after.classes, j, counts, looks)
 	}
 	if l.entries[j] = after; after.classes == nil {
 		delete(l.entries, j)
@@ -138,7 +169,7 @@ func (l *Line) steps(j *state.Job) (steps [][]int) {
 	return steps
 }
 
-func (l *Line) enqueue(classes []*Class, j *state.Job, counts []int) []*Class {
+func (l *Line) enqueue(classes []*Class, j *state.Job, counts []int, looks Looks) []*Class {
 	key := classKey{
 		leaf: j.Leaf, array: l.Array(j), limit: rules.CoarseLimit(j.Limit()), priority: j.Priority(), packing: j.Spec.Packing,
 		pinned: j.Pinned(), saves: j.Spec.Checkpoint, nonPreempting: j.Spec.Meek,
@@ -162,8 +193,8 @@ func (l *Line) enqueue(classes []*Class, j *state.Job, counts []int) []*Class {
 			c.row.add(c)
 		}
 		if c.jobs = sorted.Insert(c.jobs, member{j, j.Place()}, compareMembers); c.First() == j {
-			c.asleep = false
-			l.Mark(c, Everything)
+			c.asleep, c.since = false, j.WaitsSince()
+			l.Mark(c, looks)
 		}
 		classes = append(classes, c)
 	}

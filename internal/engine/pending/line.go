@@ -63,7 +63,7 @@ func New(s *state.State, patient bool) *Line {
 		}
 	}
 	for _, j := range s.AllJobs() {
-		l.refile(j)
+		l.refile(j, 0)
 	}
 	for c := range l.All() {
 		if depth := c.leaf.Owed(c.Ask.Demand); depth > 0 && l.mayAct(c) {
@@ -75,10 +75,11 @@ func New(s *state.State, patient bool) *Line {
 }
 
 // Apply takes in a commit. It is the one place where a change wakes a class.
-func (l *Line) Apply(changes state.Changes) {
+// One that has a new first job is marked with looks.
+func (l *Line) Apply(changes state.Changes, looks Looks) {
 	l.version++
 	for _, j := range changes.Jobs {
-		l.refile(j)
+		l.refile(j, looks)
 	}
 	for _, q := range changes.Queues {
 		l.touch(q)
@@ -112,6 +113,15 @@ func (l *Line) All() iter.Seq[*Class] {
 			}
 		}
 	}
+}
+
+// Dirty yields the classes that are, in no order that a decision may depend on.
+func (l *Line) Dirty() iter.Seq[*Class] {
+	l.dirty = slices.DeleteFunc(l.dirty, func(c *Class) bool {
+		c.marked = c.Dirty != 0
+		return !c.marked
+	})
+	return slices.Values(l.dirty)
 }
 
 // In yields the classes of a leaf.

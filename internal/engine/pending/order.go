@@ -56,7 +56,7 @@ func (l *Line) pick(r *row) *Class {
 		}
 		var best *state.Queue
 		for _, child := range q.Children {
-			if mask.meets(part(child)) && (best == nil || rules.CompareSiblings(l.Policy, l.Now, child.Queue, best.Queue, r.model) < 0) {
+			if mask.meets(part(child)) && (best == nil || l.compareSiblings(r, child, best) < 0) {
 				best = child
 			}
 		}
@@ -66,12 +66,24 @@ func (l *Line) pick(r *row) *Class {
 	return l.firstIn(r, q, func(c *Class) bool { return mask.has(c.kind.id, c.lanes()) })
 }
 
-// firstIn returns the first of a leaf's classes that may act and pass a test, which is asked of as few as can be.
+func (l *Line) compareSiblings(r *row, a, b *state.Queue) int {
+	return rules.CompareSiblings(l.Policy, l.Now, a.Queue, b.Queue, r.nodes[a.ID].smallest, r.nodes[b.ID].smallest, r.model)
+}
+
+// firstIn returns the first of a leaf's classes that may act and pass a test: of each user's first, the first.
 func (l *Line) firstIn(r *row, leaf *state.Queue, test func(*Class) bool) (first *Class) {
-	order := l.orderIn(leaf, r.model)
-	for _, c := range r.nodes[leaf.ID].classes {
-		if test(c) && l.mayAct(c) && (first == nil || order.compare(c, first) < 0) {
-			first = c
+	order, classes := l.orderIn(leaf, r.model), r.nodes[leaf.ID].classes
+	var own *Class
+	for i, c := range classes {
+		if (own == nil || c.priority != own.priority || c.since <= own.since || leaf.Settings.Order == model.OrderShortest) &&
+			test(c) && l.mayAct(c) && (own == nil || order.compare(c, own) < 0) {
+			own = c
+		}
+		if own != nil && (i+1 == len(classes) || classes[i+1].user != c.user) {
+			if first == nil || order.compare(own, first) < 0 {
+				first = own
+			}
+			own = nil
 		}
 	}
 	return first
@@ -88,7 +100,7 @@ func (l *Line) orderIn(leaf *state.Queue, m quota.Model) leafOrder { return leaf
 
 func (o leafOrder) compare(a, b *Class) int {
 	if a.user != b.user {
-		return o.compareUsers(a.user, b.user)
+		return o.compareUsers(a, b)
 	}
 	if a.First() != b.First() {
 		return rules.ComparePlaces(o.Policy.Aging, o.Now, a.jobs[0].place, b.jobs[0].place)
@@ -104,14 +116,14 @@ func mixed(c *Class) int {
 	return 0
 }
 
-func (o leafOrder) compareUsers(a, b *state.Account) int {
+func (o leafOrder) compareUsers(a, b *Class) int {
 	priority := func(a *state.Account) model.Priority {
 		return rules.UserPriority(o.Policy, o.Now, a.Books, a.TopPriority(), o.leaf.TopPriority())
 	}
-	if c := cmp.Compare(priority(b), priority(a)); c != 0 {
+	if c := cmp.Compare(priority(b.user), priority(a.user)); c != 0 {
 		return c
 	}
-	return rules.CompareUsers(a.Books, b.Books, o.model)
+	return rules.CompareUsers(a.user.Books, b.user.Books, a.kind.Size, b.kind.Size, o.model)
 }
 
 // Compare orders two classes for room of a model, as the walk down the tree does.
@@ -124,7 +136,7 @@ func (l *Line) Compare(a, b *Class, m quota.Model) int {
 	if relation.SameLeaf {
 		return l.orderIn(a.leaf, m).compare(a, b)
 	}
-	return rules.CompareSiblings(l.Policy, l.Now, x, y, m)
+	return rules.CompareSiblings(l.Policy, l.Now, x, y, a.kind.Size, b.kind.Size, m)
 }
 
 // Alone reports whether all the jobs that wait are those of one job's user and leaf.
@@ -150,7 +162,7 @@ func (l *Line) PlaceInLine(j *state.Job) int {
 		case len(c.First().Workers) > 0 || c.choice > 0:
 		case c.user == own.user:
 			place += sort.Search(len(c.jobs), func(i int) bool { return rules.ComparePlaces(l.Policy.Aging, l.Now, c.jobs[i].place, j.Place()) >= 0 })
-		case l.orderIn(j.Leaf, own.row.model).compareUsers(c.user, own.user) < 0:
+		case l.orderIn(j.Leaf, own.row.model).compareUsers(c, own) < 0:
 			place += len(c.jobs)
 		}
 	}

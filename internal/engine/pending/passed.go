@@ -4,7 +4,6 @@ import (
 	"iter"
 	"slices"
 
-	"allot.dev/allot/internal/engine/rules"
 	"allot.dev/allot/internal/engine/state"
 	"allot.dev/allot/internal/quota"
 )
@@ -24,7 +23,7 @@ func (l *Line) PassedOver(c *Class, blocked func(*Class) bool) iter.Seq[*Class] 
 				continue
 			}
 			held := other.leaf.ReservationFor(other.row.model)
-			if (held == nil || l.Displaces(other.First(), other.kind.gpus, true, held) <= l.Now) && l.Compare(other, c, other.row.model) < 0 && blocked(other) {
+			if (held == nil || l.Displaces(other.leaf, other.priority, other.kind.gpus, true, held) <= l.Now) && l.Compare(other, c, other.row.model) < 0 && blocked(other) {
 				owed = append(owed, other)
 			}
 		}
@@ -65,7 +64,7 @@ func (p *passing) beneath(q *state.Queue, behind bool) bool {
 		return p.left > 0
 	}
 	compare := func(a, b *state.Queue) int {
-		return rules.CompareSiblings(p.Policy, p.Now, a.Queue, b.Queue, p.row.model)
+		return p.compareSiblings(p.row, a, b)
 	}
 	var own *state.Queue
 	if q.Holds(p.passer.leaf) {
@@ -95,17 +94,8 @@ func (p *passing) beneath(q *state.Queue, behind bool) bool {
 
 func (p *passing) firstBlocked(leaf *state.Queue) *Class {
 	held, order := leaf.ReservationFor(p.row.model), p.orderIn(leaf, p.row.model)
-	var first *Class
-	if leaf == p.passer.leaf {
-		first = p.passer
-	}
-	for _, c := range p.row.nodes[leaf.ID].classes {
-		if c.mayReserve && p.ripeAt(c, held) <= p.Now && c.First() != p.passer.First() && p.mayAct(c) && (first == nil || order.compare(c, first) < 0) && p.blocked(c) {
-			first = c
-		}
-	}
-	if first == p.passer {
-		return nil
-	}
-	return first
+	return p.firstIn(p.row, leaf, func(c *Class) bool {
+		return c.mayReserve && p.ripeAt(c, held) <= p.Now && c.First() != p.passer.First() &&
+			(leaf != p.passer.leaf || order.compare(c, p.passer) < 0) && p.blocked(c)
+	})
 }

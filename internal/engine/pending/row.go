@@ -41,14 +41,16 @@ type kind struct {
 // node says which kinds wait beneath a queue. With it, the next class in order is found by one walk down the tree
 // that enters no subtree in vain, however many jobs wait.
 type node struct {
-	classes []*Class
+	classes []*Class // by user
 	// ready leaves out of laneFit the kinds that the queue's max blocks. owed is the part that a guarantee has room for.
 	ready, owed marks
 	// ripeAt is when a class beneath may first reserve, and neglectedAt when its leaf will also have started nothing
 	// for reserveAfter. largest is the most GPUs that such a class asks for.
 	ripeAt, neglectedAt model.Time
 	largest             resource.Amount
-	fresh               bool
+	// smallest is the least size of any class beneath.
+	smallest resource.Amount
+	fresh    bool
 }
 
 func (l *Line) rowOf(m quota.Model) *row {
@@ -77,7 +79,8 @@ func (r *row) add(c *Class) {
 	}
 	c.kind, k.classes, r.classes = k, k.classes+1, r.classes+1
 	n := &r.nodes[c.leaf.ID]
-	n.classes = append(n.classes, c)
+	at, _ := slices.BinarySearchFunc(n.classes, c, func(a, b *Class) int { return cmp.Compare(a.userName(), b.userName()) })
+	n.classes = slices.Insert(n.classes, at, c)
 }
 
 func (r *row) remove(c *Class) {
@@ -138,7 +141,7 @@ func (l *Line) refresh(r *row, q *state.Queue) *node {
 	if n.fresh {
 		return n
 	}
-	*n = node{classes: n.classes, ready: n.ready[:0], owed: n.owed[:0], ripeAt: model.Never, neglectedAt: model.Never, fresh: true}
+	*n = node{classes: n.classes, ready: n.ready[:0], owed: n.owed[:0], ripeAt: model.Never, neglectedAt: model.Never, smallest: resource.Largest, fresh: true}
 	if len(n.classes) > 0 {
 		l.markLeaf(r, q, n)
 	}
@@ -146,6 +149,7 @@ func (l *Line) refresh(r *row, q *state.Queue) *node {
 		below := l.refresh(r, child)
 		n.ready.add(below.ready)
 		n.owed.add(below.owed)
+		n.smallest = min(n.smallest, below.smallest)
 		n.ripeAt, n.neglectedAt, n.largest = min(n.ripeAt, below.ripeAt), min(n.neglectedAt, below.neglectedAt), max(n.largest, below.largest)
 	}
 	guaranteed, capped, spare := q.HasGuarantee(), len(q.Max) > 0, q.SpareGPUs()
@@ -172,6 +176,7 @@ func (l *Line) markLeaf(r *row, q *state.Queue, n *node) {
 			continue
 		}
 		n.ready.set(c.kind.id, c.lanes())
+		n.smallest = min(n.smallest, c.kind.Size)
 		if c.mayReserve {
 			n.ripeAt, n.largest = min(n.ripeAt, l.ripeAt(c, held)), max(n.largest, c.kind.gpus)
 		}
@@ -181,9 +186,9 @@ func (l *Line) markLeaf(r *row, q *state.Queue, n *node) {
 
 // ripeAt is when a class that is within no guarantee may reserve, where held is its leaf's reservation.
 func (l *Line) ripeAt(c *Class, held *state.Reservation) model.Time {
-	at := c.First().WaitsSince().Add(min(l.Policy.ReserveAfter, l.Policy.MaxWait))
+	at := c.since.Add(min(l.Policy.ReserveAfter, l.Policy.MaxWait))
 	if held != nil {
-		at = max(at, l.Displaces(c.First(), c.kind.gpus, false, held))
+		at = max(at, l.Displaces(c.leaf, c.priority, c.kind.gpus, false, held))
 	}
 	return at
 }

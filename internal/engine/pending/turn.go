@@ -11,11 +11,18 @@ import (
 
 // Mark gives a class a turn, whether or not it fits in free room.
 func (l *Line) Mark(c *Class, looks Looks) {
-	if c.Dirty == 0 {
-		l.dirty = append(l.dirty, c)
+	if c.Dirty |= looks; c.Dirty != 0 && !c.marked {
+		c.marked, l.dirty = true, append(l.dirty, c)
 	}
-	c.Dirty |= looks
 	c.row.touch(c.leaf)
+}
+
+// Unmark takes back some of what a class was to look for.
+func (l *Line) Unmark(c *Class, looks Looks) {
+	if c.Dirty&looks != 0 {
+		c.Dirty &^= looks
+		c.row.touch(c.leaf)
+	}
 }
 
 // Looks returns what a class looks for on its turn, if it is within a guarantee of that depth.
@@ -35,6 +42,14 @@ func (l *Line) Searched(c *Class, owed int) {
 		c.listed, l.owed = true, append(l.owed, c)
 	}
 	c.row.touch(c.leaf)
+}
+
+// SearchAgain gives another turn to the classes that are within a guarantee, for as long as they are.
+func (l *Line) SearchAgain() {
+	for _, c := range l.Owed() {
+		c.searched = 0
+		c.row.touch(c.leaf)
+	}
 }
 
 // Sleep keeps a class from free room until one of the watches changes, or until a time if that is not zero.
@@ -122,10 +137,8 @@ func (l *Line) Rest() bool {
 		return false
 	}
 	for _, c := range l.dirty {
-		if c.Dirty != 0 {
-			c.Dirty = 0
-			c.row.touch(c.leaf)
-		}
+		c.marked = false
+		l.Unmark(c, Everything)
 	}
 	clear(l.dirty)
 	l.dirty = l.dirty[:0]

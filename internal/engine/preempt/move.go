@@ -12,6 +12,27 @@ import (
 	"allot.dev/allot/internal/resource"
 )
 
+// placeAll places the movers. If one has no room, the preemptor tries other places in what is cleared, and leaves it its own.
+func (s *Search) placeAll(plan *Plan) (stuck *state.Job) {
+	const mostPlaces = 4
+	elsewhere, mark := *s.bid, s.Mark()
+	for range mostPlaces {
+		if stuck = s.placeMovers(plan); stuck == nil {
+			return nil
+		}
+		s.Undo(mark)
+		tried := &placement.Set{}
+		tried.Add(plan.Holds[0].Alloc.Node, 1)
+		elsewhere.Request.Avoid = append(slices.Clip(elsewhere.Request.Avoid), tried)
+		holds := s.place(&elsewhere)
+		if s.topUp(holds); holds == nil || !slices.Equal(holds.Charge(), s.demand) {
+			break
+		}
+		plan.Holds = holds
+	}
+	return stuck
+}
+
 // placeMovers finds new room for each victim that is only to move, or returns the first for which there is none.
 // For a guarantee, borrowers may be evicted to make that room. The movers and those borrowers go first in the plan.
 func (s *Search) placeMovers(plan *Plan) (stuck *state.Job) {

@@ -58,7 +58,8 @@ func (s *Search) build() *Plan {
 	if (!entitled && len(v.nodes) == 0) || (countable(s.bid) && v.lacking > 0 && s.bid.Within == "") {
 		return nil
 	}
-	s.demand = s.bid.Demand
+	s.demand, s.last = s.bid.Demand, nil
+	defer func(b *state.Bid) { s.bid = b }(s.bid)
 	for range mostAmendments {
 		plan, amended := s.attempt()
 		if plan != nil && (entitled || len(plan.Victims) > 0) {
@@ -76,8 +77,11 @@ func (s *Search) attempt() (plan *Plan, amended bool) {
 	j, request := s.asked.Job, &s.bid.Request
 	s.lift(s.bid, s.survey.nodes)
 	s.base, s.limit = s.Mark(), nil
-	if !s.clearNodes(s.bid, s.survey.nodes) || !s.clearLimits() {
+	if !s.clearNodes(s.bid, s.survey.nodes) {
 		return nil, false
+	}
+	if !s.clearLimits() {
+		return nil, s.last != nil && s.beCheaper(s.last)
 	}
 	fits := func() bool {
 		s.Steps += s.bid.Workers
@@ -98,18 +102,19 @@ func (s *Search) attempt() (plan *Plan, amended bool) {
 		return nil, false
 	}
 	s.topUp(holds)
+	s.last = holds
 	charge := holds.Charge()
 	amended, s.demand = !slices.Equal(charge, s.demand), charge
 	plan = &Plan{Bid: s.asked, Holds: holds, ReadyAt: s.Now, Owed: j.Leaf.Owed(charge), Replaces: s.Replaces}
 	if !j.Leaf.Allows(charge, quota.Held) {
-		return nil, amended
+		return nil, amended || s.beCheaper(holds)
 	}
 	if s.Gate(j, charge) != nil || (s.bid.Owed > 0 && plan.Owed == 0) {
-		return nil, false
+		return nil, s.beCheaper(holds)
 	}
 	var refused *state.Job
 	if plan.Victims, refused = s.lawful(); refused == nil {
-		refused = s.placeMovers(plan)
+		refused = s.placeAll(plan)
 	}
 	if refused != nil {
 		if !amended || plan.Victims != nil {
@@ -124,6 +129,15 @@ func (s *Search) attempt() (plan *Plan, amended bool) {
 		plan.ReadyAt = max(plan.ReadyAt, s.settlesAt(v))
 	}
 	return plan, false
+}
+
+// beCheaper has the next attempt keep off the place where some holds are charged too much, and reports whether it can.
+func (s *Search) beCheaper(holds state.Holds) bool {
+	next := s.Cheaper(s.bid, holds)
+	if s.demand, s.last = s.bid.Demand, nil; next != nil {
+		s.bid = next
+	}
+	return next != nil
 }
 
 // lift takes out of the books the soft reservations that a bid may pass, wherever they could be in its way.
@@ -170,7 +184,7 @@ func (s *Search) place(b *state.Bid) state.Holds {
 
 // topUp gives the holds what is left of their cards' share of the node.
 func (s *Search) topUp(holds state.Holds) {
-	if s.bid == s.asked {
+	if s.bid.Ask == s.asked.Ask {
 		return
 	}
 	defer s.Undo(s.Mark())

@@ -23,6 +23,12 @@ type Terms struct {
 	Replaces *state.Reservation
 	// Entitled says that the job could evict otherwise, so it may at least claim room that is being freed.
 	Entitled bool
+	// OnlyLoans keeps the search to the nodes that the job has reserved.
+	OnlyLoans bool
+	// NoMoves leaves out the moves that no guarantee calls for.
+	NoMoves bool
+	// Curious has it find out what stands in the way, if it comes to no plan.
+	Curious bool
 }
 
 // reach is how far a search goes; each is tried only if the one before found no plan.
@@ -52,8 +58,10 @@ type Search struct {
 	survey     *survey
 
 	// The rest is for one try at a plan. Whatever was taken since base is a victim.
-	base     state.Mark
-	demand   resource.Demand
+	base   state.Mark
+	demand resource.Demand
+	// last is where the attempt before put the job.
+	last     state.Holds
 	banned   []*state.Job
 	expiring bool
 	// limit is the queue whose limit victims were taken for.
@@ -108,7 +116,10 @@ func Find(c calendar.Calendar, b *state.Bid, terms Terms) *Plan {
 func (s *Search) assume() bool {
 	j := s.bid.Job
 	s.preemptor, s.banned = s.bid.Preemptor(), nil
-	s.preemptor.Holder = s.preemptor.Holder || s.Replaces != nil
+	s.preemptor.Holder, s.preemptor.Curious = s.preemptor.Holder || s.Replaces != nil, s.Curious
+	if s.OnlyLoans {
+		return s.reach == uncovered
+	}
 	switch guarantor := j.Leaf.Guarantor(); s.reach {
 	case withOwn:
 		if guarantor == nil || guarantor.Depth <= s.bid.Owed || !s.wouldBeCovered(guarantor) {
@@ -117,7 +128,7 @@ func (s *Search) assume() bool {
 		s.preemptor.Owed = guarantor.Depth
 	case covered:
 		// A move is of use only if there is as much room in all, or borrowers to make it.
-		s.preemptor.MayMove = len(j.Workers) == 0 && (s.bid.Owed > 0 || (len(s.Movable) > 0 && s.Cluster.FreeGPU() >= s.bid.GPUs()))
+		s.preemptor.MayMove = len(j.Workers) == 0 && (s.bid.Owed > 0 || (!s.NoMoves && len(s.Movable) > 0 && s.Cluster.FreeGPU() >= s.bid.GPUs()))
 		return s.preemptor.MayMove || s.bid.Owed > 0 || (len(s.Root().Borrowers) > 0 && len(s.Cluster.Nodes()) <= smallCluster)
 	default:
 	}

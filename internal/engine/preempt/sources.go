@@ -37,7 +37,7 @@ func sources(s *state.State, t *state.Preemptor) (found []source) {
 			users = append(users, user)
 		}
 	}
-	slices.SortFunc(users, func(a, b *state.Account) int { return rules.CompareUsers(b.Books, a.Books, t.Model) })
+	slices.SortFunc(users, func(a, b *state.Account) int { return rules.CompareUsers(b.Books, a.Books, 0, 0, t.Model) })
 	for _, user := range users {
 		found = append(found, source{jobs: &user.Preemptible})
 	}
@@ -64,22 +64,21 @@ func anyOf(s *state.State, t *state.Preemptor, jobs []*state.Job) bool {
 // It holds only while nothing changes.
 type Prospects struct {
 	*state.State
-	sides map[side]*bounds
-	// richest has, for a leaf and a model, the users who could best spare some.
-	richest map[side][]*state.Account
-}
-
-type side struct {
-	queue *state.Queue
+	// What is known holds for one model, and is by queue. Ask about one model after another.
 	model quota.Model
+	known []prospect
 }
 
-// bounds has the largest size that is known to have a victim among a queue's siblings, and the least known to have none.
-type bounds struct{ has, lacks resource.Amount }
+// prospect has the largest size that is known to have a victim among a queue's siblings, and the least known to have none.
+type prospect struct {
+	has, lacks resource.Amount
+	// richest are the users of a leaf who could best spare some of the model.
+	richest []*state.Account
+}
 
 // NewProspects returns the prospects as things stand.
 func NewProspects(s *state.State) *Prospects {
-	return &Prospects{s, map[side]*bounds{}, map[side][]*state.Account{}}
+	return &Prospects{State: s}
 }
 
 // Has reports whether a bid that is within no guarantee has some victim that it could give notice now.
@@ -88,12 +87,11 @@ func (p *Prospects) Has(b *state.Bid) bool {
 	if t.NonPreempting || t.ReclaimsOnly {
 		return false
 	}
+	if p.known == nil || p.model != t.Model {
+		p.model, p.known = t.Model, slices.Repeat([]prospect{{has: -1, lacks: resource.Unbounded}}, len(p.Queues))
+	}
 	for q := leaf; q.Parent != nil; q = q.Parent {
-		known := p.sides[side{q, t.Model}]
-		if known == nil {
-			known = &bounds{-1, resource.Unbounded}
-			p.sides[side{q, t.Model}] = known
-		}
+		known := &p.known[q.ID]
 		if t.Size > known.has && t.Size < known.lacks {
 			if slices.ContainsFunc(q.Parent.Children, func(rival *state.Queue) bool { return rival != q && p.among(&t, rival.Borrowers) }) {
 				known.has = t.Size
@@ -113,8 +111,7 @@ func (p *Prospects) Has(b *state.Bid) bool {
 			return true
 		}
 	}
-	return (t.FirstTurn && p.among(&t, b.Job.User().Preemptible)) ||
-		slices.ContainsFunc(p.richestIn(leaf, t.Model, t.FirstTurn), func(user *state.Account) bool { return p.among(&t, user.Preemptible) })
+	return slices.ContainsFunc(p.richestIn(leaf, t.FirstTurn), func(user *state.Account) bool { return p.among(&t, user.Preemptible) })
 }
 
 func (p *Prospects) among(t *state.Preemptor, jobs []*state.Job) bool {
@@ -129,14 +126,23 @@ func (p *Prospects) yields(t *state.Preemptor, j *state.Job) bool {
 	return verdict.Cause != "" && verdict.At <= p.Now
 }
 
-func (p *Prospects) richestIn(leaf *state.Queue, m quota.Model, all bool) []*state.Account {
-	const most = 4
-	if all || len(leaf.Users) <= most {
-		return leaf.Users
+// richestIn returns a few users of a leaf with the highest shares, or with all everyone, who have a job old enough to give way.
+func (p *Prospects) richestIn(leaf *state.Queue, all bool) []*state.Account {
+	const most = 2
+	known := &p.known[leaf.ID]
+	if known.richest == nil {
+		known.richest = []*state.Account{}
+		for _, user := range leaf.Users {
+			if slices.ContainsFunc(user.Preemptible, func(j *state.Job) bool {
+				return j.Started.Add(p.Policy.RebalanceAfter) <= p.Now && p.Tree.Size(j.Holds(), p.model) > 0
+			}) {
+				known.richest = append(known.richest, user)
+			}
+		}
+		slices.SortFunc(known.richest, func(a, b *state.Account) int { return rules.CompareUsers(b.Books, a.Books, 0, 0, p.model) })
 	}
-	if p.richest[side{leaf, m}] == nil {
-		users := slices.SortedFunc(slices.Values(leaf.Users), func(a, b *state.Account) int { return rules.CompareUsers(b.Books, a.Books, m) })
-		p.richest[side{leaf, m}] = users[:most]
+	if all {
+		return known.richest
 	}
-	return p.richest[side{leaf, m}]
+	return known.richest[:min(len(known.richest), most)]
 }

@@ -5,17 +5,17 @@ import (
 	"math"
 	"slices"
 
-	"allot.dev/allot/internal/engine/rules"
 	"allot.dev/allot/internal/engine/state"
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/placement"
+	"allot.dev/allot/internal/resource"
 )
 
 const (
 	// lookAhead is how many places beyond those it needs a search compares before it chooses.
 	lookAhead = 16
 	// Beyond smallCluster nodes, only a guarantee is worth a look at every node.
-	smallCluster = 256
+	smallCluster = 32
 )
 
 // survey is a walk over the nodes that may hold victims, the likeliest first.
@@ -34,26 +34,16 @@ type survey struct {
 	wanted int
 	// entitled says that it met a job that may be evicted.
 	entitled bool
-	misses   []miss
-}
-
-// miss is room that could be had but for an obstacle.
-type miss struct {
-	verdict rules.Verdict
-	jobs    []*state.Job
-	gain    int
-}
-
-// obstacles are in order, from the one that passes soonest.
-var obstacles = []model.ReasonKind{model.ReasonMinRuntime, model.ReasonDisruption, model.ReasonShare, model.ReasonLoan, model.ReasonUnsavedWork}
-
-func compareMisses(a, b miss) int {
-	return cmp.Or(slices.Index(obstacles, a.verdict.Obstacle)-slices.Index(obstacles, b.verdict.Obstacle), cmp.Compare(a.verdict.At, b.verdict.At))
+	// misses are the jobs that could go but for an obstacle.
+	misses []miss
 }
 
 func (s *Search) newSurvey(b *state.Bid) *survey {
 	s.Surveys++
-	v := &survey{sources: sources(s.State, &s.preemptor), stamp: s.Surveys, entitled: s.Entitled, lacking: b.Workers, wanted: math.MaxInt}
+	v := &survey{stamp: s.Surveys, entitled: s.Entitled, lacking: b.Workers, wanted: math.MaxInt}
+	if !s.OnlyLoans {
+		v.sources = sources(s.State, &s.preemptor)
+	}
 	if r := cmp.Or(s.asked.Job.Reservation, s.Replaces); r != nil {
 		v.first, v.entitled = r.Holds.Nodes(), true
 	}
@@ -133,7 +123,7 @@ func (s *Search) visitNodesOf(v *survey, b *state.Bid, j *state.Job) {
 	if (v.entitled || len(b.Job.Leaf.Limits) == 0) && !slices.ContainsFunc(j.Workers, unseen) {
 		return
 	}
-	if verdict := s.probe(j); verdict.Cause != "" || verdict.Obstacle != "" {
+	if verdict := s.probe(j); verdict.Cause != "" || (verdict.Obstacle != "" && s.Curious) {
 		v.entitled = v.entitled || (verdict.Cause != "" && verdict.Cause != model.CauseMove)
 		for _, w := range slices.Backward(j.Workers) {
 			s.visit(v, b, w.Alloc.Node)
@@ -150,17 +140,20 @@ func (s *Search) visit(v *survey, b *state.Bid, n *placement.Node) {
 	if h.Seen = v.stamp; !s.Suits(b.Ask, n) || !b.Request.Allows(n) {
 		return
 	}
-	away, easy := s.away[:0], true
-	var near []miss
+	away, easy, cards := s.away[:0], true, n.Cards()
+	misses := v.misses
 	for j, workers := range state.ByJob(h.Workers) {
 		s.Steps++
 		if verdict := s.probe(j); verdict.Cause != "" {
-			away = appendAllocs(away, workers)
-			_, grave := rules.Cost(s.Policy, 1, s.unsaved(state.Least(j)))
-			easy = easy && verdict.At <= s.Now && grave == 0
-		} else if verdict.Obstacle != "" && len(v.misses) < b.Workers+lookAhead {
-			near = append(near, miss{verdict: verdict, jobs: []*state.Job{j}})
+			away, easy = appendAllocs(away, workers), easy && verdict.At <= s.Now
+		} else if verdict.Obstacle != "" && s.Curious {
+			misses = append(misses, miss{j, n, verdict})
+		} else if cards -= onCards(workers); cards < b.Width && !b.Ruled && len(h.Claims) == 0 {
+			return
 		}
+	}
+	if len(v.misses) < mostMisses*b.Workers {
+		v.misses = misses
 	}
 	for _, r := range h.Claims {
 		if s.mayRevoke(r) {
@@ -173,7 +166,7 @@ func (s *Search) visit(v *survey, b *state.Bid, n *placement.Node) {
 		}
 		return
 	}
-	if len(away)+len(near) == 0 {
+	if len(away) == 0 {
 		return
 	}
 	view, shape := s.viewOf(b, n), b.Parts[0].Shape
@@ -184,15 +177,15 @@ func (s *Search) visit(v *survey, b *state.Bid, n *placement.Node) {
 			v.wanted -= min(fit-before, max(v.wanted-lookAhead, 1))
 		}
 	}
-	slices.SortStableFunc(near, compareMisses)
-	var jobs []*state.Job
-	for _, m := range near {
-		jobs = append(jobs, m.jobs[0])
-		away = appendAllocs(away, slices.DeleteFunc(slices.Clone(m.jobs[0].Workers), func(w *state.Worker) bool { return w.Alloc.Node != n }))
-		if more := s.Cluster.RoomWithout(n, shape, view, b.Workers, away); more > fit {
-			v.misses, fit, jobs = append(v.misses, miss{m.verdict, jobs, more - fit}), more, nil
+}
+
+func onCards(workers []*state.Worker) (gpus resource.Amount) {
+	for _, w := range workers {
+		if w.Stays() && w.Fate == state.Stays {
+			gpus += w.Alloc.OnCards()
 		}
 	}
+	return gpus
 }
 
 func appendAllocs(allocs []*placement.Alloc, workers []*state.Worker) []*placement.Alloc {
@@ -211,22 +204,4 @@ func appendHolds(allocs []*placement.Alloc, r *state.Reservation, n *placement.N
 		}
 	}
 	return allocs
-}
-
-// noteObstacle records the gravest of the least obstacles that together kept the survey from enough room.
-func (s *Search) noteObstacle() {
-	v := s.survey
-	if s.Obstacle.Kind != "" || v.lacking <= 0 {
-		return
-	}
-	slices.SortStableFunc(v.misses, compareMisses)
-	var jobs []*state.Job
-	for _, m := range v.misses {
-		if jobs, v.lacking = append(jobs, m.jobs...), v.lacking-m.gain; v.lacking <= 0 {
-			slices.SortFunc(jobs, state.BySeq)
-			jobs = slices.Compact(jobs)
-			s.Obstacle = state.Obstacle{Kind: m.verdict.Obstacle, Until: m.verdict.At, Count: len(jobs), Jobs: state.IDs(jobs)}
-			return
-		}
-	}
 }

@@ -75,7 +75,7 @@ func (s *Search) overdraws(j *state.Job, least int) bool {
 // probe is the best verdict on any part of a job that is not taken.
 func (s *Search) probe(j *state.Job) rules.Verdict {
 	cut := state.Least(j)
-	cut.Replaceable = s.standIn(j, nil) != nil
+	cut.Replaceable = s.reach == covered && s.standIn(j, nil) != nil
 	verdict := s.judge(cut)
 	if verdict.Cause == "" && !cut.Whole && s.preemptor.MayMove {
 		if whole := s.judge(state.Whole(j)); whole.Cause != "" {
@@ -287,6 +287,9 @@ func (s *Search) take(v *Victim) bool {
 func (s *Search) lawful() (victims []*Victim, refused *state.Job) {
 	assumed := s.preemptor
 	defer func() { s.preemptor = assumed }()
+	if s.bid.GPUs() > 0 {
+		s.preemptor.Model = s.Tree.ModelOf(s.demand)
+	}
 	s.preemptor.Owed, s.preemptor.Size = s.asked.Job.Leaf.Owed(s.demand), s.Tree.Size(s.demand, s.preemptor.Model)
 	victims = s.victims(s.base)
 	for _, v := range victims {

@@ -23,6 +23,8 @@ type Preemptor struct {
 	Urgent    bool
 	// MayMove says that it cannot start unless others move.
 	MayMove bool
+	// Curious says that it wants to hear of an Obstacle even where that takes work to find out.
+	Curious bool
 }
 
 // Victim is a running job, or some of its spare workers.
@@ -94,12 +96,9 @@ func MayEvict(p *model.Policy, now model.Time, t *Preemptor, v *Victim, r Relati
 	case v.Lent && v.Cover == 0 && cheap:
 		return Verdict{Cause: model.CauseBackfill, At: at}
 	default:
-		if nearly = rebalance(p, t, v, r, borrows, standings); nearly.Cause != "" && nearly.At <= now {
+		if nearly = rebalance(p, now, t, v, r, borrows, standings); nearly.Cause != "" {
 			nearly.At = at
 			return nearly
-		}
-		if nearly.Cause != "" {
-			nearly = Verdict{Obstacle: model.ReasonShare, At: nearly.At}
 		}
 		if v.Lent && v.Cover == 0 {
 			nearly = Verdict{Obstacle: model.ReasonLoan, At: model.Never}
@@ -116,12 +115,21 @@ func MayEvict(p *model.Policy, now model.Time, t *Preemptor, v *Victim, r Relati
 	return nearly
 }
 
-// rebalance says from when a victim gives way for a share or a turn, if the preemptor has a right to either.
-func rebalance(p *model.Policy, t *Preemptor, v *Victim, r Relation, borrows bool, standings Standings) Verdict {
-	peers := r.SameLeaf && r.Order.ByUser() && v.Priority == t.Priority
-	forShare := p.Rebalance != model.RebalanceNever && ((borrows && r.Tiers == 0) || (peers && !r.SameUser))
-	forTurn := peers && r.Order == model.OrderTurns && t.FirstTurn && v.Size <= turnSize*t.Size
+// rebalance says whether a victim gives way for a share or a turn.
+func rebalance(p *model.Policy, now model.Time, t *Preemptor, v *Victim, r Relation, borrows bool, standings Standings) Verdict {
+	peers := r.SameLeaf && v.Priority == t.Priority && r.Order.ByUser()
+	forShare := ((borrows && r.Tiers == 0) || (peers && !r.SameUser)) && p.Rebalance != model.RebalanceNever
+	forTurn := peers && t.FirstTurn && r.Order == model.OrderTurns && v.Size <= turnSize*t.Size
 	if !forShare && !forTurn {
+		return Verdict{}
+	}
+	at := model.Never
+	if p.Rebalance == model.RebalanceAlways && !r.SameLeaf {
+		at = now
+	} else if v.Saves {
+		at = v.Started.Add(p.RebalanceAfter)
+	}
+	if at > now && !t.Curious {
 		return Verdict{}
 	}
 	if !r.SameUser {
@@ -133,12 +141,10 @@ func rebalance(p *model.Policy, t *Preemptor, v *Victim, r Relation, borrows boo
 	switch {
 	case !forShare && !forTurn:
 		return Verdict{}
-	case p.Rebalance == model.RebalanceAlways && !r.SameLeaf:
-		return Verdict{Cause: model.CauseRebalance}
-	case !v.Saves:
-		return Verdict{Cause: model.CauseRebalance, At: model.Never}
+	case at > now:
+		return Verdict{Obstacle: model.ReasonShare, At: at}
 	}
-	return Verdict{Cause: model.CauseRebalance, At: v.Started.Add(p.RebalanceAfter), Turn: !forShare}
+	return Verdict{Cause: model.CauseRebalance, Turn: !forShare}
 }
 
 // MostLosses is how often a job loses its work for one kind of cause before it is treated differently.

@@ -92,9 +92,9 @@ func Starved(p *model.Policy, now model.Time, q *quota.Queue) bool {
 	return q.Outranked && q.Weight != 0 && q.LastStart.Add(p.MaxWait) <= now
 }
 
-// CompareSiblings orders two queues for free room of a model. Starved ones go first, in turn.
-// Between equal tiers only shares decide, and they starve nobody: past use fades.
-func CompareSiblings(p *model.Policy, now model.Time, a, b *quota.Queue, m quota.Model) int {
+// CompareSiblings orders two queues for free room of a model, whose smallest waiting jobs are of those sizes. Starved ones go
+// first, in turn. Between equal tiers only shares decide, and they starve nobody: past use fades.
+func CompareSiblings(p *model.Policy, now model.Time, a, b *quota.Queue, sizeA, sizeB resource.Amount, m quota.Model) int {
 	switch x, y := Starved(p, now, a), Starved(p, now, b); {
 	case x && !y:
 		return -1
@@ -103,7 +103,22 @@ func CompareSiblings(p *model.Policy, now model.Time, a, b *quota.Queue, m quota
 	case x && a.Tier != b.Tier:
 		return cmp.Or(cmp.Compare(a.Turn, b.Turn), a.ID-b.ID)
 	}
+	if c := quota.CompareTiers(a, b); c != 0 {
+		return c
+	}
+	if c := comparePasts(a.Rank(m), b.Rank(m), a.Weighed(sizeA), b.Weighed(sizeB)); c != 0 {
+		return c
+	}
 	return quota.Compare(a, b, m)
+}
+
+// comparePasts puts the lower past share first where one job is all that parts what two rivals borrow now.
+// Jobs cannot be split, so the one that is behind at this moment would otherwise be rounded up each time.
+func comparePasts(a, b quota.Standing, sizeA, sizeB resource.Amount) int {
+	if a.Borrowing < b.Borrowing+sizeB && b.Borrowing < a.Borrowing+sizeA {
+		return cmp.Compare(a.Past, b.Past)
+	}
+	return 0
 }
 
 // UserPriority is what orders the users of a leaf before their shares do: the highest that they have in line.
@@ -115,9 +130,11 @@ func UserPriority(p *model.Policy, now model.Time, u *quota.User, own, highest m
 	return own
 }
 
-// CompareUsers orders two users of a leaf who wait with the same priority: the lowest share, then the longest wait for a start.
-func CompareUsers(a, b *quota.User, m quota.Model) int {
-	return cmp.Or(cmp.Compare(a.Standing(m, 0).Share, b.Standing(m, 0).Share), cmp.Compare(a.Turn, b.Turn), cmp.Compare(a.Name, b.Name))
+// CompareUsers orders two users of a leaf who wait with the same priority, and with jobs of those sizes:
+// the lowest share, then the longest wait for a start.
+func CompareUsers(a, b *quota.User, sizeA, sizeB resource.Amount, m quota.Model) int {
+	x, y := a.Standing(m, 0), b.Standing(m, 0)
+	return cmp.Or(comparePasts(x, y, sizeA, sizeB), cmp.Compare(x.Share, y.Share), cmp.Compare(a.Turn, b.Turn), cmp.Compare(a.Name, b.Name))
 }
 
 // CoarseLimit rounds a time limit up for backfill, so that limits of every length make only so many classes.

@@ -44,6 +44,8 @@ type Passer struct {
 	Pinned, Saves     bool
 	// Ahead says that it is before the holder in their leaf's line, users aside.
 	Ahead bool
+	// Older says that it has an older reservation itself. The older goes first, so no two wait on each other under a limit.
+	Older bool
 	// Demand is the GPUs that its side, or in one leaf its user, runs and waits for.
 	Demand resource.Amount
 }
@@ -56,7 +58,7 @@ func MayUse(now model.Time, h *Holder, j *Passer, r Relation, pasts Pasts) Right
 	if now.Add(j.Limit) <= h.ReadyAt {
 		return InTime
 	}
-	if exempt(h, j, r, pasts) {
+	if j.Older || exempt(h, j, r, pasts) {
 		return Exempt
 	}
 	// A holder that could evict the job anyway need not wait for lendAfter.
@@ -88,6 +90,28 @@ func exempt(h *Holder, j *Passer, r Relation, pasts Pasts) bool {
 	}
 	passer, holder := pasts()
 	return passer < holder
+}
+
+// Reserver is a job that has a reservation, or wants one.
+type Reserver struct {
+	Priority   model.Priority
+	GPUs       resource.Amount
+	Guaranteed bool
+}
+
+// Displaces returns from when a job may reserve in place of a holder, who has waited and has reserved since those times.
+func Displaces(p *model.Policy, j, holder Reserver, sameLeaf bool, waits, reserved, now model.Time) model.Time {
+	overdue := waits.Add(p.MaxWait)
+	switch {
+	case j.Guaranteed && !holder.Guaranteed && (!sameLeaf || overdue > now):
+		return 0
+	case j.Guaranteed == holder.Guaranteed && sameLeaf && j.Priority > holder.Priority && overdue > reserved:
+		return 0
+	case !sameLeaf || j.GPUs < holder.GPUs:
+		// What the holder waits for may never end, and this job may not need it to. Each turn is longer than all before.
+		return reserved.Add(max(p.MaxWait, reserved.Sub(waits)))
+	}
+	return model.Never
 }
 
 // AvoidsWindow reports whether a job keeps off a node that goes out of service at from.

@@ -16,7 +16,9 @@ type Index struct {
 	// Movable jobs run, Limited ones run with a time limit and are in the order of their deadlines,
 	// Stuck ones have a worker that will not exit, and Impossible ones could never start.
 	Movable, Limited, Stuck, Impossible []*Job
-	reclaimOnly                         []*Job
+	// Returning jobs are stopping, and will be in line again.
+	Returning   []*Job
+	reclaimOnly []*Job
 	// Evicting counts the victims that are stopping.
 	Evicting int
 	// Claims are the firm reservations and Reservations the soft ones, oldest first.
@@ -39,7 +41,7 @@ type filing struct {
 	waiting, running  int8 // 0 or 1
 	open              bool // between withdraw and file
 
-	inLine, active, preemptible, pinned, evicting, stuck, reclaimsOnly, impossible bool
+	inLine, returning, active, preemptible, pinned, evicting, stuck, reclaimsOnly, impossible bool
 }
 
 // Update makes a change to a job, which may be nil, and brings all that follows from its record up to date.
@@ -89,6 +91,7 @@ func (s *State) file(j *Job) {
 		cover:        j.Cover(),
 		leastCover:   j.LeastCover(),
 		inLine:       !j.Sidelined() && j.Ending == nil && (j.Claim() == nil || j.Active()) && len(j.Workers)+len(j.Finished) < j.Spec.Workers(),
+		returning:    j.Ending != nil && j.Ending.State == model.Pending && j.Claim() == nil && !j.Sidelined(),
 		active:       j.Active(),
 		preemptible:  j.Active() && !j.Pinned(),
 		pinned:       len(j.Workers) == 0 && j.Pinned() && !j.Sidelined() && j.Claim() == nil,
@@ -152,6 +155,7 @@ func (s *State) tally(j *Job, sign int) {
 	list(&leaf.PinnedWaiting, f.pinned, BySeq)
 	list(&s.Movable, f.preemptible && j.Spec.Movable, byLoss)
 	list(&s.Limited, f.active && j.Limit() != model.Forever, byDeadline)
+	list(&s.Returning, f.returning, BySeq)
 	list(&s.Stuck, f.stuck, BySeq)
 	list(&s.reclaimOnly, f.reclaimsOnly, BySeq)
 	list(&s.Impossible, f.impossible, BySeq)
@@ -205,8 +209,8 @@ func byName(a, b *Account) int { return cmp.Compare(a.Name, b.Name) }
 // accountsOf returns the accounts that count a job.
 func (s *State) accountsOf(j *Job, user *Account) []*Account {
 	accounts := user.alone
-	for _, q := range [...]*Queue{j.Leaf.CountsRunning, j.Leaf.CountsWaiting, j.Leaf.CountsGPUs} {
-		if q != nil && !slices.Contains(accounts, q.Account(j.Spec.User)) {
+	for q := j.Leaf; q != nil; q = q.Parent {
+		if (q == q.CountsRunning || q == q.CountsWaiting || q == q.CountsGPUs) && !slices.Contains(accounts, q.Account(j.Spec.User)) {
 			accounts = append(slices.Clip(accounts), q.Account(j.Spec.User))
 		}
 	}

@@ -22,6 +22,7 @@ func (s *State) Right(b *Bid, r *Reservation) rules.Right {
 	passer := rules.Passer{
 		Priority: j.Priority(), Limit: rules.CoarseLimit(j.Limit()), MinRuntime: *j.Leaf.Settings.MinRuntime, Owed: b.Owed,
 		Pinned: j.Pinned(), Saves: j.Spec.Checkpoint || len(j.Workers) > 0, Demand: j.User().Asked,
+		Older: j.Soft() != nil && j.Soft().Seq < r.Seq && len(j.Leaf.Limits) > 0,
 	}
 	if relation.SameLeaf {
 		passer.Ahead = len(j.Workers) == 0 && rules.ComparePlaces(s.Policy.Aging, s.Now, j.Place(), holder.Place()) < 0
@@ -46,13 +47,10 @@ func (s *State) Binds(holder, passer *Queue, gpus resource.Amount, m quota.Model
 }
 
 // Displaces returns from when a job that asks for so many GPUs may reserve in place of a reservation, or model.Never.
-func (s *State) Displaces(j *Job, gpus resource.Amount, guaranteed bool, r *Reservation) model.Time {
-	switch {
-	case guaranteed && !r.Guaranteed, guaranteed == r.Guaranteed && j.Leaf == r.Job.Leaf && j.Priority() > r.Job.Priority() && r.Job.WaitsSince().Add(s.Policy.MaxWait) > r.Since:
-		return 0
-	case gpus < r.Demand.At(resource.GPUIndex):
-		// What the holder waits for may never end, and a smaller job may not need it to. Each wait is longer than all before.
-		return r.Since.Add(max(s.Policy.MaxWait, r.Since.Sub(r.Job.WaitsSince())))
-	}
-	return model.Never
+func (s *State) Displaces(leaf *Queue, priority model.Priority, gpus resource.Amount, guaranteed bool, r *Reservation) model.Time {
+	holder := r.Job
+	return rules.Displaces(s.Policy,
+		rules.Reserver{Priority: priority, GPUs: gpus, Guaranteed: guaranteed},
+		rules.Reserver{Priority: holder.Priority(), GPUs: r.Demand.At(resource.GPUIndex), Guaranteed: r.Guaranteed},
+		leaf == holder.Leaf, holder.WaitsSince(), r.Since, s.Now)
 }
