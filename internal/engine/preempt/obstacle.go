@@ -41,7 +41,8 @@ func (s *Search) noteObstacle() {
 	for _, m := range misses {
 		nodes = append(nodes, m.node)
 	}
-	for _, n := range slices.Compact(nodes) {
+	nodes = slices.Compact(nodes)
+	for _, n := range nodes {
 		for j := range state.ByJob(s.Host(n).Workers) {
 			if s.probe(j).Cause != "" {
 				remove(j)
