@@ -180,6 +180,16 @@ func (c *Checker) awaited(j *job) scene {
 	return s
 }
 
+// cleared returns the room that was firmly held for jobs but j, and on which the rest of the plan starts them.
+func (c *Checker) cleared(j *job) (s scene) {
+	for _, o := range c.jobs {
+		if o != j && o.earlier != nil && o.earlier.Firm && !o.firm() {
+			s = append(s, c.awaited(o)...)
+		}
+	}
+	return s
+}
+
 // count holds evictions to their budgets, and to promise 5.
 func (c *Checker) count(victims []victim) {
 	c.evictions += len(victims)

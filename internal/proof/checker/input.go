@@ -92,7 +92,9 @@ func (c *Checker) clusterChanged(in Input) {
 	case in.Vacate != "":
 		delete(c.occupants, in.Vacate)
 	case in.Configure != nil:
-		c.config = *in.Configure
+		if c.config = *in.Configure; c.changedAt == c.now { // A node lost in this instant may be waited for as the new policy says.
+			c.peakUntil = max(c.peakUntil, c.now.Add(c.config.Policy.MinRuntime))
+		}
 		c.forget()
 	case in.Override != nil:
 		c.overrides = append(c.overrides, *in.Override)

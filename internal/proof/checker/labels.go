@@ -20,7 +20,13 @@ func (c *Checker) checkLabels() {
 			}).with(firm)
 			// A spare worker "that asks for no guaranteed resource is within no guarantee", and room that
 			// is being cleared for more workers counts as the job's already.
-			bare := j.elastic() && slices.ContainsFunc(running.of(j), func(w *worker) bool { return !j.queue.narrow.covers(amounts{}, w.use) })
+			bare := j.elastic() && slices.ContainsFunc(running.of(j), func(w *worker) bool {
+				var beside amounts
+				if w.use[gpu] == 0 { // It has a tighter bound than its job as a whole.
+					beside = running.without(func(o *worker) bool { return o == w }).used(j.queue)
+				}
+				return !j.queue.narrow.covers(beside, w.use)
+			})
 			if (!c.contested() && !c.exposed(j)) || (!bare && !j.firm() && j.queue.narrow.covers(covered.used(j.queue), ask)) {
 				c.fail(GuaranteesAreReal, "wrongly Borrowed", "%s is Borrowed, and its guarantee has room for it or nobody could take its room", j)
 			}

@@ -12,6 +12,24 @@ type account struct {
 	path   model.QueuePath
 	ofUser bool
 	user   model.User
+	// removed tells a leaf that is no longer configured from the parent that it may have become.
+	removed bool
+}
+
+func (q *queue) account() account { return account{path: q.path, removed: q.removed} }
+
+func (q *queue) accountOf(user model.User) account {
+	return account{path: q.path, ofUser: true, user: user}
+}
+
+// owner returns the queue of an account, or nil.
+func (c *Checker) owner(a account) *queue {
+	for _, q := range c.queues {
+		if q.path == a.path && (a.ofUser || q.removed == a.removed) {
+			return q
+		}
+	}
+	return nil
 }
 
 // span holds a figure, in thousandths of a GPU, that the rules fix only so far.
@@ -37,7 +55,7 @@ func modelOf(s scene) int {
 // borrowing is the load of an account's workers that its guarantee neither covers nor would cover.
 // Which jobs have the cover is the scheduler's to choose, and the span allows for every choice.
 func (c *Checker) borrowing(a account, s scene) (b spans) {
-	q := c.queue(a.path)
+	q := c.owner(a)
 	var load amounts
 	var beyondGPUs resource.Amount
 	for _, w := range s {
@@ -50,7 +68,7 @@ func (c *Checker) borrowing(a account, s scene) (b spans) {
 	for _, m := range models {
 		var least, most resource.Amount
 		if !a.ofUser && q.promised != unlimited {
-			most = q.promised.gpus() + beyondGPUs
+			most = max(q.promised[gpu], max(q.promised[gpuA], 0)+max(q.promised[gpuB], 0)) + beyondGPUs
 			if bound := q.narrow.bound; load[m] == load[gpuA]+load[gpuB] && bound[gpu] != unnamed && bound[m] == unnamed {
 				least = bound[gpu]
 			}
@@ -71,15 +89,15 @@ func (c *Checker) remember(until model.Time) {
 	most := c.workers.staying().with(c.heldForOthers(nil, true))
 	least := c.withoutDoomed(most)
 	for _, w := range most {
-		c.open(account{w.job.spec.Queue, true, w.job.spec.User})
+		c.open(w.job.queue.accountOf(w.job.spec.User))
 		for q := w.job.queue; q != nil; q = q.parent {
-			c.open(account{path: q.path})
+			c.open(q.account())
 		}
 	}
 	kept := math.Exp2(-float64(until.Sub(c.now)) / float64(halfLife))
 	for a, past := range c.past {
 		var low, high spans
-		if c.queue(a.path) != nil {
+		if c.owner(a) != nil {
 			low = c.borrowing(a, least)
 			if high = low; len(least) < len(most) {
 				high = c.borrowing(a, most)
@@ -106,9 +124,16 @@ func (c *Checker) forget() {
 	}
 }
 
-func (c *Checker) pastOf(a account, m int) span {
-	if c.past[a] == nil || c.config.Policy.HalfLife == 0 {
-		return span{}
+func (c *Checker) pastOf(a account, m int) (past span) {
+	if c.config.Policy.HalfLife == 0 {
+		return past
 	}
-	return c.past[a][m]
+	if own := c.past[a]; own != nil {
+		past = own[m]
+	}
+	// A queue may keep its past when it is removed, or comes back.
+	if a.removed = !a.removed; c.past[a] != nil {
+		past.high += c.past[a][m].high
+	}
+	return past
 }

@@ -27,7 +27,7 @@ func (c *Checker) takerMay(e eviction, ask amounts, v victim, after scene) bool 
 // victimMay is the victim's column of the table of reasons.
 func (c *Checker) victimMay(e eviction, v victim) bool {
 	// Firm room counts as its queue's already.
-	rest := c.workers.without(c.leaving).with(c.heldForOthers(nil, true))
+	rest := c.workers.without(c.leaving).with(c.heldForOthers(nil, true)).with(c.cleared(nil))
 	side := v.job.queue.side(e.taker.queue)
 	covered := func(queues []*queue) bool {
 		return c.putBack(v, func(back scene) bool { return surelyCover(queues, rest, back.total()) })

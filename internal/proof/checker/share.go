@@ -16,14 +16,14 @@ type party struct {
 func (c *Checker) parties(leaf *queue, user model.User, otherLeaf *queue, otherUser model.User) (mine, theirs party) {
 	if a, b := leaf.rivals(otherLeaf); a != nil {
 		if a.weight() == 0 && b.weight() == 0 {
-			return party{account{path: a.path}, 1}, party{account{path: b.path}, 1}
+			return party{a.account(), 1}, party{b.account(), 1}
 		}
-		return party{account{path: a.path}, float64(a.weight())}, party{account{path: b.path}, float64(b.weight())}
+		return party{a.account(), float64(a.weight())}, party{b.account(), float64(b.weight())}
 	}
 	if !leaf.order().ByUser() {
 		return party{}, party{}
 	}
-	return party{account{leaf.path, true, user}, 1}, party{account{leaf.path, true, otherUser}, 1}
+	return party{leaf.accountOf(user), 1}, party{leaf.accountOf(otherUser), 1}
 }
 
 // rivalry returns the two sides of an eviction as they stood before it: the least that the taker's can have
@@ -93,7 +93,6 @@ func (c *Checker) byTurn(e eviction, v victim) bool {
 	mine, theirs := c.parties(taker.queue, taker.spec.User, v.job.queue, v.job.spec.User)
 	least, _ := c.rivalry(eviction{})
 	has, had := c.borrowing(mine.account, least), c.borrowing(theirs.account, c.workers.with(c.heldForOthers(nil, true)))
-	return mine == theirs || slices.ContainsFunc([]int{gpu, gpuA, gpuB}, func(m int) bool {
-		return had[m].high > 0 && has[m].low+c.pastOf(mine.account, m).low <= had[m].high+c.pastOf(theirs.account, m).high+rounding
-	})
+	m := modelOf(e.holds)
+	return mine == theirs || has[m].low+c.pastOf(mine.account, m).low <= had[m].high+c.pastOf(theirs.account, m).high+rounding
 }

@@ -10,11 +10,11 @@ func (c *Checker) spareable(e eviction, v victim) bool {
 	taker, holds, victims := e.taker, e.holds, e.victims
 	rest := c.workers.without(func(w *worker) bool {
 		return c.leaving(w) || (taker.dooms(w) && !w.job.elastic())
-	})
+	}).with(c.cleared(taker))
 	for _, other := range c.jobs {
 		if other != taker && other != v.job {
 			rest = rest.with(other.held)
-			if slices.Contains(c.reserving, other) && !other.firm() {
+			if slices.Contains(c.reserving, other) && !other.firm() && (other.earlier == nil || !other.earlier.Firm) {
 				rest = rest.with(c.awaited(other))
 			}
 			if len(c.workers.of(other)) == 0 && (other.record.Reservation == nil || other.earlier == nil || other.earlier.Seq != other.record.Reservation.Seq) {

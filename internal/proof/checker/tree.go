@@ -168,10 +168,11 @@ func (q *queue) weight() model.Weight { return model.Value(q.settings.Weight, mo
 
 // tier puts weight 0 "below all others".
 func (q *queue) tier() int {
+	tier := model.Value(q.settings.Tier, 0)
 	if q.weight() == 0 {
-		return math.MinInt
+		tier += math.MinInt / 2
 	}
-	return model.Value(q.settings.Tier, 0)
+	return tier
 }
 
 // outranks reports whether q's branch has a higher tier than other's, where the two part.
