@@ -106,7 +106,7 @@ func (q *Queue) overdrawn(d resource.Demand) bool {
 
 // boundsOf works out q's bounds. outside is what the queues that are not above or beneath it are guaranteed.
 func (t *Tree) boundsOf(q *Queue, outside resource.Demand) (bounds resource.Demand) {
-	if q.gpus == 0 {
+	if !q.anyModel && len(q.byModel) == 0 {
 		return nil
 	}
 	// The CPUs and memory beside the GPUs that nobody is guaranteed are split in proportion.

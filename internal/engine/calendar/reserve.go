@@ -74,7 +74,9 @@ func (c Calendar) SoonestRoom(b *state.Bid) state.Holds {
 		slices.SortStableFunc(departures, func(a, b departure) int { return cmp.Compare(a.at, b.at) })
 		if holds := b.Holds(c.placeAfter(&request, departures)); holds != nil {
 			// A gang on mixed models may be charged more than its demand, and could then never use the room.
-			if charge := holds.Charge(); c.Gate(j, charge) != nil || !j.Leaf.Allows(charge, 0) {
+			// Room on one model is for that model's choice to reserve.
+			charge := holds.Charge()
+			if c.Gate(j, charge) != nil || !j.Leaf.Allows(charge, 0) || (b.Choice > 0 && c.Tree.ModelOf(charge) != b.Model) {
 				return nil
 			}
 			return holds

@@ -36,7 +36,9 @@ func (d *Scheduler) preempt(c *pending.Class, b *state.Bid, looks pending.Looks)
 	if c.Obstacle = search.Obstacle; plan == nil {
 		return false
 	}
-	plan = d.gentlest(plan, terms)
+	if plan = d.gentlest(plan, terms); plan == nil {
+		return false
+	}
 	// A claim for growth is either one step or past recall, because planning again would give up its cleared room.
 	claim := b.Job.Claim()
 	switch {
@@ -52,28 +54,38 @@ func (d *Scheduler) preempt(c *pending.Class, b *state.Bid, looks pending.Looks)
 
 func (d *Scheduler) slots() int { return d.Policy.MaxEvicting - d.Evicting }
 
-// gentlest returns the plan, or a gentler one on another of its job's choices of model.
+// gentlest returns the plan, or a gentler one on another of its job's choices of model, or nil if all are wasteful.
 func (d *Scheduler) gentlest(plan *preempt.Plan, terms preempt.Terms) *preempt.Plan {
 	first := plan.Bid
 	terms.Entitled, terms.Curious = true, false
-	for _, b := range d.Bids(first.Job, first.Counts()) {
-		if b.Choice != first.Choice && len(plan.Victims) > 0 && d.Gate(b.Job, b.Demand) == nil {
-			if found := preempt.Find(d.Calendar, b, terms); found != nil && found.Gentler(plan) {
-				plan = found
+	bids := d.Bids(first.Job, first.Counts())
+	try := func(skip int) {
+		for _, b := range bids {
+			if b.Choice != skip && len(plan.Victims) > 0 && d.Gate(b.Job, b.Demand) == nil {
+				if found := preempt.Find(d.Calendar, b, terms); found != nil && found.Gentler(plan) {
+					plan = found
+				}
 			}
 		}
+	}
+	if try(first.Choice); first.Workers > 1 { // On a mix of models, some of those victims may be enough.
+		terms.Among = plan
+		try(plan.Bid.Choice)
+	}
+	if len(bids) > 1 && plan.Wasteful(d.Calendar, d.NewBid(first.Job, d.AnyModel(first.Job, first.Counts()), 0)) {
+		return nil
 	}
 	return plan
 }
 
 // voidsItsCause reports whether only reservations keep a bid from free room, and one of them is of a job under the same
-// limit of a user or an array. The bid's claim might end that reservation, and its evictions then be wasted.
+// guarantee, or limit of a user or an array. The bid's claim might end that reservation, and its evictions then be wasted.
 func (d *Scheduler) voidsItsCause(b *state.Bid) bool {
 	j := b.Job
-	limited := j.Leaf.CountsRunning != nil || j.Leaf.CountsGPUs != nil
-	return (limited || d.Array(j) != nil) && j.Leaf.Allows(b.Demand, quota.Present) && d.Cluster.Fits(&b.Request, state.Free) &&
+	limited, array := j.Leaf.CountsRunning != nil || j.Leaf.CountsGPUs != nil, d.Array(j)
+	return j.Leaf.Allows(b.Demand, quota.Present) && d.Cluster.Fits(&b.Request, state.Free) &&
 		slices.ContainsFunc(d.Reservations, func(r *state.Reservation) bool {
-			return r.Job != j && ((limited && r.Job.Spec.User == j.Spec.User) || (d.Array(j) != nil && d.Array(r.Job) == d.Array(j)))
+			return r.Job != j && ((limited && r.Job.Spec.User == j.Spec.User) || (array != nil && array == d.Array(r.Job)) || (b.Owed > 0 && r.Job.Leaf == j.Leaf))
 		})
 }
 
@@ -110,7 +122,13 @@ func (d *Scheduler) takenBack(plan *preempt.Plan) bool {
 				return
 			}
 		}
-		for _, j := range d.Returning {
+		returning := slices.Clip(d.Returning)
+		for _, v := range plan.Victims {
+			if v.Whole && v.Holds == nil && v.Job.Leaf.Guarantor() != nil {
+				returning = append(returning, v.Job)
+			}
+		}
+		for _, j := range returning {
 			for _, b := range d.Bids(j, j.Needed()) {
 				if !yield(b) {
 					return

@@ -16,7 +16,9 @@ const mostPassed = 16
 // Merely waiting reserves nothing, for that would give every queue the next GPU in turn, whatever its weight.
 func (l *Line) PassedOver(c *Class, blocked func(*Class) bool) iter.Seq[*Class] {
 	return func(yield func(*Class) bool) {
-		shares := func(r *row) bool { return r == c.row || r.model == quota.AllModels || c.row.model == quota.AllModels }
+		shares := func(r *row) bool { // A limit spans the models.
+			return r == c.row || r.model == quota.AllModels || c.row.model == quota.AllModels || len(c.leaf.Limits) > 0
+		}
 		var owed []*Class
 		for _, other := range l.Owed() {
 			if !other.mayReserve || !shares(other.row) || other.First() == c.First() || other.leaf.Owed(other.Ask.Demand) == 0 {

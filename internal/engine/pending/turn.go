@@ -87,6 +87,9 @@ func (l *Line) WakeAll() {
 		c.wake()
 	}
 	clear(l.asleep)
+	for _, q := range l.strict {
+		l.touch(q)
+	}
 	for _, r := range l.rows {
 		r.recheck(l.State, state.Changes{Anywhere: true})
 	}
@@ -172,7 +175,7 @@ func (l *Line) Head(q *state.Queue) *state.Job {
 	var leaders []member
 	for c := range l.In(q) {
 		// One that could never start does not hold up the rest.
-		if d := c.Ask.Demand; len(c.First().Workers) == 0 && !q.NeverLent(d) && (!c.pinned || q.CouldPin(d)) && l.Cluster.Could(&c.kind.request) {
+		if d := c.Ask.Demand; len(c.First().Workers) == 0 && !q.NeverLent(d) && (!c.pinned || l.couldPin(c)) && l.Cluster.Could(&c.kind.request) {
 			leaders = append(leaders, c.jobs[0])
 		}
 	}
@@ -193,4 +196,12 @@ func (l *Line) Head(q *state.Queue) *state.Job {
 	}
 	known.head = head.job
 	return head.job
+}
+
+// couldPin reports whether an idle guarantee would cover a class where it would go on the empty cluster.
+func (l *Line) couldPin(c *Class) bool {
+	b := l.Bid(c)
+	b.Request.Frugal = true
+	holds := b.Holds(l.Cluster.Place(&b.Request, 0))
+	return c.leaf.CouldPin(b.Demand) && (holds == nil || c.leaf.CouldPin(holds.Charge()))
 }

@@ -49,8 +49,8 @@ func (s *Search) placeMovers(plan *Plan) (stuck *state.Job) {
 	slices.SortStableFunc(movers, func(a, b *Victim) int {
 		return cmp.Compare(b.Job.Holds().At(resource.GPUIndex), a.Job.Holds().At(resource.GPUIndex))
 	})
-	for _, v := range movers {
-		if !s.placeMover(v, plan, false) && (plan.Owed == 0 || !s.placeMover(v, plan, true)) {
+	for i, v := range movers {
+		if !s.placeMover(v, movers[:i], false) && (plan.Owed == 0 || !s.placeMover(v, movers[:i], true)) {
 			return v.Job
 		}
 	}
@@ -121,14 +121,13 @@ func inTheWay(v *Victim, movers []*Victim) bool {
 }
 
 // placeMover books new room for a mover, where it keeps its cover: in what is clear, or with evicting in what can be cleared.
-func (s *Search) placeMover(v *Victim, plan *Plan, evicting bool) bool {
+func (s *Search) placeMover(v *Victim, placed []*Victim, evicting bool) bool {
 	j := v.Job
 	counts := make([]int, len(j.Spec.Groups))
-	var held resource.Demand
 	for _, w := range v.Workers {
 		counts[w.Group]++
-		held = held.Plus(w.Charge, 1)
 	}
+	held := v.held()
 	for _, b := range s.Bids(j, counts) {
 		mark := s.Mark()
 		var nodes []*placement.Node
@@ -140,7 +139,11 @@ func (s *Search) placeMover(v *Victim, plan *Plan, evicting bool) bool {
 		if s.lift(b, nodes); s.clearNodes(b, nodes) {
 			v.Holds, v.Choice = s.place(b), b.Choice
 			charge, before := v.Holds.Charge(), s.Mark()
-			s.TryCharge(plan.Bid.Job, s.demand, 1)
+			s.TryCharge(s.asked.Job, s.demand, 1)
+			for _, other := range placed {
+				s.TryCharge(other.Job, other.held(), -1)
+				s.TryCharge(other.Job, other.Holds.Charge(), 1)
+			}
 			s.TryCharge(j, held, -1)
 			keepsCover := len(j.Holdings) > 1 && slices.Equal(charge, held) || j.Holdings[0].CouldBecome(charge)
 			allowed := v.Holds != nil && keepsCover && (charge.Within(held) || j.Leaf.Allows(charge, quota.Held))

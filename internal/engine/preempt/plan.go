@@ -198,7 +198,7 @@ func (s *Search) topUp(holds state.Holds) {
 	}
 }
 
-// settlesAt returns when the tentative claims that share a victim's node or limit are planned again.
+// settlesAt returns when the tentative claims that share a victim's node, limit or guarantee are planned again.
 // Until then their room counts twice, and the victim may only seem to be needed.
 func (s *Search) settlesAt(v *Victim) (at model.Time) {
 	consider := func(claims []*state.Reservation, near func(*state.Reservation) bool) {
@@ -214,7 +214,28 @@ func (s *Search) settlesAt(v *Victim) (at model.Time) {
 	if s.limit != nil {
 		consider(s.Claims, func(r *state.Reservation) bool { return s.limit.Holds(r.Job.Leaf) })
 	}
+	for q := v.Job.Leaf; q.Parent != nil && !q.Holds(s.asked.Job.Leaf); q = q.Parent {
+		beneath := func(id model.JobID) bool { return s.Jobs[id] != nil && q.Holds(s.Jobs[id].Leaf) }
+		if q.HasGuarantee() {
+			consider(s.Claims, func(r *state.Reservation) bool { return q.Holds(r.Job.Leaf) && slices.ContainsFunc(r.Doomed, beneath) })
+		}
+	}
 	return at
+}
+
+// Wasteful reports whether a plan evicts for a share more than a bid would need, were it not tied to the plan's model.
+func (p *Plan) Wasteful(c calendar.Calendar, b *state.Bid) bool {
+	if p.Owed > 0 || slices.ContainsFunc(p.Victims, func(v *Victim) bool { return v.Cause != model.CauseRebalance }) {
+		return false
+	}
+	defer c.Undo(c.Mark())
+	s, mark := &Search{Calendar: c, asked: b, bid: b, preemptor: b.Preemptor()}, c.Mark()
+	s.takeAgain(p.Victims)
+	fits := func() bool {
+		holds := c.Place(b, view)
+		return holds != nil && b.Job.Leaf.Allows(holds.Charge(), quota.Held)
+	}
+	return s.spare(mark, fits, fits)
 }
 
 // TakenBack reports whether one of some bids, which wait within their guarantees, would take the room of a plan at once.

@@ -21,6 +21,8 @@ import (
 type Terms struct {
 	// Replaces is the claim that the job had, whose plan is being made again.
 	Replaces *state.Reservation
+	// Among keeps it to the jobs that another plan takes.
+	Among *Plan
 	// Entitled says that the job could evict otherwise, so it may at least claim room that is being freed.
 	Entitled bool
 	// OnlyLoans keeps the search to the nodes that the job has reserved.
@@ -81,7 +83,7 @@ func (s *Search) Bid() *state.Bid { return s.asked }
 // changes that leave the job, its queue and the hardware as they are.
 func (s *Search) Run(limit int) (plan *Plan, done bool) {
 	j := s.asked.Job
-	if j.Spec.Meek || s.letDown() {
+	if j.Spec.Meek || s.letDown() || (j.Active() && j.Deadline() <= s.promised().Add(s.Policy.Grace)) {
 		return nil, true
 	}
 	s.asked = s.NewBid(j, s.asked.Ask, s.asked.Choice)

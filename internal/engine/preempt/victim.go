@@ -31,10 +31,20 @@ type Victim struct {
 // Harm returns what the victim costs.
 func (v *Victim) Harm() *rules.Harm { return &v.harm }
 
+func (v *Victim) held() (held resource.Demand) {
+	for _, w := range v.Workers {
+		held = held.Plus(w.Charge, 1)
+	}
+	return held
+}
+
 // judge asks the rules about a cut, and adds what this search allows: it waits for a victim only if that is promised or lent.
 func (s *Search) judge(c state.Cut) rules.Verdict {
 	j := c.Job
 	if !j.Active() || j == s.asked.Job || j.Doomed > 0 || j.Reservation != nil || slices.Contains(s.banned, j) {
+		return rules.Verdict{}
+	}
+	if s.Among != nil && !slices.ContainsFunc(s.Among.Victims, func(v *Victim) bool { return v.Job == j }) {
 		return rules.Verdict{}
 	}
 	if s.expires(j) {

@@ -115,6 +115,9 @@ func CompareSiblings(p *model.Policy, now model.Time, a, b *quota.Queue, sizeA, 
 // comparePasts puts the lower past share first where one job is all that parts what two rivals borrow now.
 // Jobs cannot be split, so the one that is behind at this moment would otherwise be rounded up each time.
 func comparePasts(a, b quota.Standing, sizeA, sizeB resource.Amount) int {
+	if a.Borrowing+b.Borrowing <= 2*(sizeA+sizeB) { // With so few jobs, it may take one beyond an even split.
+		sizeA, sizeB = sizeA+1, sizeB+1
+	}
 	if a.Borrowing < b.Borrowing+sizeB && b.Borrowing < a.Borrowing+sizeA {
 		return cmp.Compare(a.Past, b.Past)
 	}
