@@ -153,6 +153,13 @@ func (c *Checker) allowed(j *job, s scene, ask amounts) bool {
 // stuck reports whether w should have gone by now, or refused to: promises yield to "a victim that will not exit".
 func (c *Checker) stuck(w *worker) bool { return w.stopping && (w.refused || w.killAt < c.now) }
 
+// lingering returns the workers that run on, and all that is held by jobs which will not exit.
+func (c *Checker) lingering() scene {
+	return c.workers.with(c.gone).without(func(w *worker) bool {
+		return w.stopping && !slices.ContainsFunc(c.workers.of(w.job), c.stuck)
+	})
+}
+
 func (c *Checker) anyUnlent() bool {
 	return slices.ContainsFunc(c.queues, func(q *queue) bool { return q.settings.Lend != nil })
 }

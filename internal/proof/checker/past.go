@@ -85,9 +85,9 @@ func (c *Checker) remember(until model.Time) {
 	if halfLife == 0 {
 		return
 	}
-	// No rule says whether a victim counts while it waits for its notice.
-	most := c.workers.staying().with(c.heldForOthers(nil, true))
-	least := c.withoutDoomed(most)
+	// No rule says whether a victim counts while it waits for its notice, or once it has failed to exit.
+	firm := c.heldForOthers(nil, true)
+	least, most := c.withoutDoomed(c.workers.staying()).with(firm), c.lingering().with(firm)
 	for _, w := range most {
 		c.open(w.job.queue.accountOf(w.job.spec.User))
 		for q := w.job.queue; q != nil; q = q.parent {

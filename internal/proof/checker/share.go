@@ -29,7 +29,7 @@ func (c *Checker) parties(leaf *queue, user model.User, otherLeaf *queue, otherU
 // rivalry returns the two sides of an eviction as they stood before it: the least that the taker's can have
 // been, and the most that the victim's can.
 func (c *Checker) rivalry(e eviction) (least, most scene) {
-	least, most = c.withoutDoomed(c.workers.staying()), c.workers.staying()
+	least, most = c.withoutDoomed(c.workers.staying()), c.lingering()
 	for _, v := range e.victims {
 		most = most.with(v.workers)
 	}
