@@ -181,6 +181,9 @@ func (d *Scheduler) evict(v *preempt.Victim, preemptor *state.Job) {
 	}
 	d.Runner.Publish()
 	d.Update(j, func() {
+		if v.Turn && v.Whole { // Or it would be back before all the others that wait for a turn.
+			j.Requeued = d.Now
+		}
 		if d.Runner.Evict(j, v.Workers, v.Whole, v.Cause, preemptor); v.Holds != nil {
 			d.Reserve(j, model.Reservation{Seq: d.NextTick(), Since: d.Now, Firm: true, Choice: v.Choice, Epoch: d.Epoch}, v.Holds)
 		}
