@@ -20,7 +20,17 @@ var layers = strings.Fields(`
 	supervisor host kube
 	cli manual`)
 
-// The packages that decide, and all that they may import from outside.
+// The same holds beneath the engine, whose own package comes last.
+var engineLayers = strings.Fields(`
+	engine/words engine/rules
+	engine/state
+	engine/admit engine/job
+	engine/pending engine/calendar
+	engine/preempt
+	engine/decide engine/explain
+	engine`)
+
+// The packages that decide, with those beneath them, and all that they may import from outside.
 var (
 	pure    = []string{"sorted", "quota", "placement", "engine"}
 	pureMay = strings.Fields(`cmp container/heap encoding/binary encoding/json errors fmt hash/fnv iter maps math math/bits reflect regexp slices sort strconv strings unicode`)
@@ -56,6 +66,33 @@ func TestImportsFollowTheLayers(t *testing.T) {
 			if !inside && slices.Contains(pure, own) && !slices.Contains(pureMay, path) {
 				t.Errorf("%s must stay pure, but imports %s", own, path)
 			}
+		}
+	}
+}
+
+func TestTheEngineImportsOneWay(t *testing.T) {
+	var found []string
+	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./engine/...") {
+		paths := strings.Fields(strings.ReplaceAll(line, prefix, ""))
+		found = append(found, paths[0])
+		for _, path := range paths[1:] {
+			if slices.Index(engineLayers, path) > slices.Index(engineLayers, paths[0]) {
+				t.Errorf("%s imports %s, which comes after it", paths[0], path)
+			}
+		}
+	}
+	slices.Sort(found)
+	if want := slices.Sorted(slices.Values(engineLayers)); !slices.Equal(found, want) {
+		t.Errorf("the engine has the packages %v, but its layers are %v", found, want)
+	}
+}
+
+// Whatever the engine reaches must be held to purity, or it could do I/O through a neighbour.
+func TestTheEngineReachesOnlyPurePackages(t *testing.T) {
+	values := []string{"resource", "model"}
+	for _, path := range goList(t, "-deps", "./engine/...") {
+		if name, inside := layerOf(path); inside && !slices.Contains(pure, name) && !slices.Contains(values, name) {
+			t.Errorf("the engine reaches %s, which need not be pure", path)
 		}
 	}
 }
