@@ -65,10 +65,21 @@ func (d *Scheduler) reserveFor(c *pending.Class, passer *state.Bid) bool {
 			return false
 		}
 	}
+	if d.outwaitsPasser(b, holds, passer) {
+		return false
+	}
 	draft.Seq = d.NextTick()
 	d.reserve(j, draft.Reservation, b.Model, holds)
 	d.EmitFor(j, model.Event{Topic: model.TopicReservation, Message: fmt.Sprintf("reserves %s, having been passed over", d.Asked(b.Demand))})
 	return true
+}
+
+// outwaitsPasser reports whether a bid would displace the passer's own reservation, and only because that is old.
+// That rule is for a wait that may never end, and the passer's is over.
+func (d *Scheduler) outwaitsPasser(b *state.Bid, holds state.Holds, passer *state.Bid) bool {
+	j, own := b.Job, passer.Job.Soft()
+	return own != nil && d.Displaces(j.Leaf, j.Priority(), b.GPUs(), b.Owed > 0, own) != 0 &&
+		(own == j.Leaf.ReservationFor(b.Model) || slices.ContainsFunc(holds, func(h state.Hold) bool { return d.Host(h.Alloc.Node).Reservation == own }))
 }
 
 // reserve gives a job a soft reservation, in place of those on its nodes and of its leaf's for that model.
