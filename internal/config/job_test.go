@@ -71,6 +71,7 @@ func TestBadRequests(t *testing.T) {
 		`{} {}`:                          "0: one object, but this has 2",
 		`[]`:                             "1: takes keys and values",
 		`{"runtime": "1h"}`:              `1: unknown key "runtime"`,
+		`{"shareAs": "bo"}`:              `1: unknown key "shareAs"`,
 		`{"workers": 0}`:                 "0: write 1 to 100000",
 		`{"timeLimit": "0s"}`:            "0: write never",
 		`{"memory": "512m"}`:             "1: did you mean 512Mi?",

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -38,4 +39,13 @@ func TestParseSubmission(t *testing.T) {
 			t.Fatalf("%s: got %+v (%v), want %+v (valid: %t)", data, got.Launch, err, want.Launch, valid)
 		}
 	})
+}
+
+func TestASubmitterCannotChooseWhoseShareIsCharged(t *testing.T) {
+	t.Parallel()
+	for _, body := range []string{`{"shareAs": "bo", "launch": {"command": ["true"]}}`, `{"launch": {"command": ["true"], "shareAs": "bo"}}`} {
+		if _, err := parseSubmission([]byte(body)); err == nil || !strings.Contains(err.Error(), `"shareAs"`) {
+			t.Errorf("%s: got %v, want the key refused", body, err)
+		}
+	}
 }
