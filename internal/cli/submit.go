@@ -115,7 +115,7 @@ var evictionCauses = map[model.Cause]string{
 	model.CauseReclaim:   "when another queue takes back its guarantee",
 	model.CauseRebalance: "when another queue or user takes a fair share or a turn",
 	model.CausePriority:  "for a job of higher priority in its queue",
-	model.CauseMove:      "to be moved to another node",
+	model.CauseMove:      "to be moved to another node while it has little unsaved work",
 	model.CauseBackfill:  "when the job that reserved its room can start",
 	model.CauseWindow:    "when its node is taken out of service",
 }
