@@ -19,7 +19,7 @@ type queueTerms struct {
 
 func (parent queueTerms) child(own model.QueueSettings) queueTerms {
 	limited := own.MaxGPUsPerUser != nil || own.MaxRunningPerUser != nil || own.MaxWaitingPerUser != nil
-	// The default order is by user too, but a queue that never asked for it keeps its users' names: its lists may rely on them.
+	// The default order is by user too, but goes by ShareAs. A queue that never asked for it keeps its users' names for its lists.
 	ordered := own.Order != "" && own.Order.ByUser()
 	return queueTerms{own.Inherit(parent.settings), parent.countsUsers || limited || ordered}
 }
@@ -42,8 +42,10 @@ func (c *cluster) confine(j *job, spec *model.JobSpec, r *noteReader) {
 		c.chargeSomeQueue(namespace, spec)
 	}
 	terms := c.termsFor(spec)
-	if terms.countsUsers && c.namespaces[namespace].labels[v1alpha1.KeyTrustUser] != "true" {
-		spec.User = model.User(namespace)
+	if c.namespaces[namespace].labels[v1alpha1.KeyTrustUser] != "true" {
+		if spec.ShareAs = model.User(namespace); terms.countsUsers {
+			spec.User = spec.ShareAs
+		}
 	}
 	if most := terms.settings.Grace; most != nil {
 		*spec.Grace = min(*spec.Grace, *most)

@@ -224,6 +224,35 @@ func TestNewUserNamesBuyNoTurnsWhereAnOrderIsStated(t *testing.T) {
 	}
 }
 
+func TestNewUserNamesBuyNoShare(t *testing.T) {
+	// The namespace holds one of two GPUs, and waits for the other ahead of a rival that holds nothing.
+	for trusted, winner := range map[string]string{"false": "rival", "true": "second"} {
+		o := newOffline(t, "")
+		o.seeNamespace(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns", Labels: map[string]string{v1alpha1.KeyTrustUser: trusted}}})
+		o.seeNamespace(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "rival"}})
+		o.seeNode(newNode("a", 2))
+		o.runs(o.seePod(newPod("first", 1, annotate("user", "one"))))
+		foreign := o.seePod(newPod("foreign", 1, spec("{schedulerName: other, nodeName: a}")))
+		second := o.seePod(newPod("second", 1, annotate("user", "two")))
+		o.after(model.Second)
+		rival := o.elsewhere("rival", newPod("rival", 1))
+		o.seeGone(foreign)
+		for _, p := range []*corev1.Pod{second, rival} {
+			check(t, equal(o.target(p) != "", p.Name == winner))
+		}
+		check(t, equal(o.record(second).Spec.User, "ns/two"))
+		check(t, equal(o.record(second).Spec.ShareAs, map[string]model.User{"false": "ns"}[trusted]))
+	}
+}
+
+func TestAPodCannotNameItsShare(t *testing.T) {
+	o := newOffline(t, "")
+	o.seeNode(newNode("a", 8))
+	p := o.seePod(newPod("p", 1, annotate("share-as", "other")))
+	check(t, contains(o.reason(p).Message, "there is no such key"))
+	check(t, equal(o.record(p).Spec.ShareAs, "ns"))
+}
+
 func TestAGangStopsGrowingInAQueueThatClosesToIt(t *testing.T) {
 	o := newOffline(t, "")
 	open := func(namespace string, generation int64) {
