@@ -155,7 +155,8 @@ func TestAServingTierScalesUpOverBatchWork(t *testing.T) {
 	w.evictions(4)
 
 	scale("1")
-	w.exit(w.terminating("api", 4)...)
+	// The three that wait are deleted too, and may be seen terminating for a moment.
+	w.exit(w.await("api", 4, "terminating on a node", func(p *corev1.Pod) bool { return p.Spec.NodeName != "" && isTerminating(p) })...)
 	w.uses("serving", 2)
 	warnings, err := w.core.Events(w.namespace).List(w.ctx, metav1.ListOptions{FieldSelector: "reason=EvictionMayFailJob,involvedObject.kind=Job"})
 	check(t, err)

@@ -174,6 +174,7 @@ func TestABorrowerCannotShieldItself(t *testing.T) {
 			o.seeNode(newNode("a", 8))
 			p := borrow(o)
 			check(t, equal(o.record(p).State, model.Borrowed))
+			o.after(model.Millisecond) // No job is evicted in the instant of its start.
 			o.seePod(newPod("own", 8, inQueue("owner")))
 			check(t, equal(o.stopped(p), true))
 		})
