@@ -30,9 +30,6 @@ func (c *cluster) start(j *job, action model.Action) {
 	if len(j.seats) == 0 {
 		c.undisplace(j)
 	}
-	if !j.ran {
-		j.shortSince = 0 // Each stage of a start-up gets the whole time-out.
-	}
 	j.seat(action.Worker, action.Placement, p)
 }
 
@@ -85,8 +82,8 @@ func (c *cluster) onBinding(p *pod, s *seat, err error, moot bool) {
 		if p.supply != nil {
 			c.touch(p)
 		}
-		// A gang is looked at once, when its last answer has come.
-		if p.seat == s && s.stop == nil && (p.job.gang.kind == "" || p.job.hasMember(func(m *pod) bool { return m.calling })) {
+		// A gang is looked at once, when its last answer has come, unless the engine is timing its binding.
+		if p.seat == s && s.stop == nil && !p.job.stalled && (p.job.gang.kind == "" || p.job.hasMember(func(m *pod) bool { return m.calling })) {
 			return
 		}
 	case p.seat != s || !p.live() || p.terminating():

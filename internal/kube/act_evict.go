@@ -30,6 +30,9 @@ func (c *cluster) stop(j *job, action model.Action, record model.JobRecord) {
 	} else if record.Ending != nil && record.Ending.Message != "" {
 		s.stop.why += ": " + record.Ending.Message
 	}
+	if record.Ending != nil && record.Ending.Cause == model.CauseRollback {
+		c.tellOfRollback(j, record.Ending.Message)
+	}
 	switch {
 	case record.Ending == nil:
 	case record.Ending.State.Ended():

@@ -158,7 +158,7 @@ func (c *cluster) followSubmitted(j *job) (settled bool) {
 	case !known && (verdict != nil || s.marked != nil):
 		return j.offered == nil && len(j.members) > 0 // Stragglers of a job that is over begin no new one.
 	case verdict != nil && !active && !ending:
-		c.halt(j, *verdict, 0)
+		c.halt(j, *verdict)
 	case verdict != nil || ending:
 	case len(j.members)+len(j.seats) == 0:
 		c.awaitPods(s, j)

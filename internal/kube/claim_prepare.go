@@ -77,7 +77,7 @@ func (c *cluster) provide(j *job) (ready func(*pod) bool) {
 	for _, p := range overdue {
 		why := fmt.Sprintf("pod %s has waited %s for %s", p.Name, c.settings.ClaimTimeout, p.seat.hitch.why)
 		if !whole {
-			c.rollBack(j, why)
+			c.turn.ReportProgress(c.turn.Now, j.id, model.Progress{Failure: why, GangTimeout: c.settings.GangTimeout})
 			break
 		}
 		c.setBack(p, why, c.settings.GangTimeout)
@@ -178,7 +178,8 @@ func (c *cluster) commit(j *job, p *pod) {
 		s.since = c.turn.Now
 		c.promote(p, committed)
 		if slices.ContainsFunc(s.volumes, func(v *volumeClaim) bool { return v.facts != nil && !v.facts.bound }) {
-			j.bindError, j.unboundSince = "", 0 // Provisioning has a time-out of its own.
+			j.bindError, j.stalled = "", false // Provisioning has a time-out of its own.
+			c.touchJob(j)
 		}
 	}
 }

@@ -99,7 +99,7 @@ func (c *cluster) haltSharers(p *pod) {
 			if other.seat != nil && other.job != p.job {
 				c.halt(other.job, model.Ending{
 					State: model.Pending, Cause: model.CauseWorkerLost, Message: fmt.Sprintf("the devices of ResourceClaim %q are being taken back", claim.name.Name),
-				}, 0)
+				})
 			}
 		}
 	}

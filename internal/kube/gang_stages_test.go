@@ -167,3 +167,17 @@ func TestAPodGroupSetsItsOwnGangTimeout(t *testing.T) {
 	o.after(model.Second)
 	check(t, equal(o.stopped(first), true))
 }
+
+func TestABindingThatGetsThroughInTheEndIsNotRolledBack(t *testing.T) {
+	o := newOffline(t, "")
+	o.seeNode(newNode("n", 8))
+	p := o.seePod(newPod("p", 1))
+	known := o.pods["ns"]["p"]
+	for _, outcome := range []error{os.ErrPermission, nil} {
+		o.backend.post(func(c *cluster) { c.onBinding(known, known.seat, outcome, false) })
+		o.after(0)
+		o.after(10 * model.Second)
+	}
+	o.after(model.Hour)
+	check(t, equal(o.record(p).State, model.Allocated))
+}

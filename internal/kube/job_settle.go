@@ -43,7 +43,7 @@ func (c *cluster) settleJob(j *job) {
 		c.retire(j)
 	default:
 		c.present(j, spec, q, members)
-		c.watchProgress(j, q)
+		c.reportProgress(j, q)
 	}
 	// 4. Count every bound pod, and carry on with what is under way.
 	for _, p := range members {
@@ -63,9 +63,9 @@ func (c *cluster) vacate(j *job, q quorum) {
 	over := j.vacancies() == len(j.seats)
 	if record, _ := c.turn.Job(j.id); over && record.Ending == nil {
 		if len(j.members) > 0 || j.displacedAt != 0 {
-			c.halt(j, model.Ending{State: model.Pending, Cause: model.CauseWorkerLost, Message: j.ending.Message}, 0)
+			c.halt(j, model.Ending{State: model.Pending, Cause: model.CauseWorkerLost, Message: j.ending.Message})
 		} else {
-			c.halt(j, cmp.Or(j.ending, model.Ending{State: model.Cancelled, Cause: model.CauseCancel, Message: "its pods are gone"}), 0)
+			c.halt(j, cmp.Or(j.ending, model.Ending{State: model.Cancelled, Cause: model.CauseCancel, Message: "its pods are gone"}))
 		}
 	}
 	short := 0
@@ -83,7 +83,7 @@ func (c *cluster) vacate(j *job, q quorum) {
 		}
 	}
 	if len(j.seats) == 0 {
-		j.finishedAndGone, j.ending, j.progress = 0, model.Ending{}, progress{rollbacks: j.rollbacks, bindError: j.bindError}
+		j.finishedAndGone, j.ending, j.progress = 0, model.Ending{}, progress{bindError: j.bindError}
 	}
 }
 
@@ -109,20 +109,20 @@ func (c *cluster) noticeDeletion(j *job) {
 		return
 	}
 	if j.displacedAt != 0 || j.hasMember((*pod).waits) {
-		c.halt(j, model.Ending{State: model.Pending, Cause: model.CauseWorkerLost, Message: "its pods are being deleted"}, 0)
+		c.halt(j, model.Ending{State: model.Pending, Cause: model.CauseWorkerLost, Message: "its pods are being deleted"})
 		return
 	}
 	for _, p := range j.byAge() {
 		j.noteExit(p)
 	}
-	c.halt(j, j.ending, 0)
+	c.halt(j, j.ending)
 }
 
-func (c *cluster) halt(j *job, ending model.Ending, pause model.Duration) {
+func (c *cluster) halt(j *job, ending model.Ending) {
 	if ending.State.Ended() {
 		c.closeJob(j)
 	}
-	if err := c.turn.Halt(c.turn.Now, j.id, ending, pause); err != nil {
+	if err := c.turn.Halt(c.turn.Now, j.id, ending, 0); err != nil {
 		c.backend.log.Debug("a job had ended already", "job", j.id, "error", err)
 	}
 }
@@ -143,7 +143,7 @@ func (c *cluster) retire(j *job) {
 	} else if j.displacedAt != 0 {
 		message = "its pods were evicted, and nothing replaced them"
 	}
-	c.halt(j, model.Ending{State: model.Cancelled, Cause: model.CauseCancel, Message: message}, 0)
+	c.halt(j, model.Ending{State: model.Cancelled, Cause: model.CauseCancel, Message: message})
 	c.forget(j)
 }
 

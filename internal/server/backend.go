@@ -90,6 +90,7 @@ type Engine interface {
 	StillFits(worker model.WorkerRef) bool
 	WouldFit(worker model.WorkerRef, shape model.Shape) bool
 	Report(now model.Time, r model.Report)
+	ReportProgress(now model.Time, id model.JobID, progress model.Progress)
 
 	Job(id model.JobID) (model.JobRecord, bool)
 	Brief(id model.JobID) (model.Explanation, bool)

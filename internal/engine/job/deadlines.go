@@ -31,7 +31,11 @@ func (l *Runner) enforceDeadlines(j *state.Job) {
 		l.EmitFor(j, model.Event{Topic: model.TopicWarning, Message: "a worker is still there after it was killed; its room is not counted on"})
 		l.Reap(j)
 	}
-	if !j.Active() || j.Deadline() > l.Now {
+	if !j.Active() {
+		return
+	}
+	if j.Deadline() > l.Now {
+		l.enforceTimeouts(j)
 		return
 	}
 	ending := model.Ending{State: model.Failed, Cause: model.CauseTimeLimit, Message: fmt.Sprintf("it reached its time limit of %s", j.Limit())}

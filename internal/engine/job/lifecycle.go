@@ -1,4 +1,4 @@
-// Package job takes jobs through their lives: starts, notices, exits, retries, time limits and dependencies.
+// Package job takes jobs through their lives: starts, notices, exits, retries, time limits, rollbacks and dependencies.
 //
 // It carries out what others decide, and adds the actions and events for that to the plan.
 package job
@@ -12,7 +12,8 @@ import (
 	"allot.dev/allot/internal/sorted"
 )
 
-// Runner changes the state of jobs. Methods that take a job, Start and Enrol aside, are for a caller that is updating it.
+// Runner changes the state of jobs. Methods that take a job, Start, Enrol and ReportProgress aside,
+// are for a caller that is updating it.
 type Runner struct {
 	*state.State
 	// Appraise works out again whether and where a job can run.
@@ -26,6 +27,7 @@ func (l *Runner) Start(j *state.Job, spots state.Holds, lenders []model.JobID) [
 	var started []*state.Worker
 	place := j.Place()
 	l.Update(j, func() {
+		l.restartTimeouts(j)
 		if len(j.Workers) == 0 {
 			l.Release(j)
 			if j.LostToPriority >= rules.MostLosses {

@@ -28,6 +28,8 @@ type Job struct {
 	Reservation *Reservation
 	// Unmet are the jobs that must succeed first, and Dependents those that wait for this one.
 	Unmet, Dependents []*Job
+	// Startup is nil unless the back end reports its progress.
+	Startup *Startup
 	// kept is what its Tie holds.
 	kept *placement.Alloc
 

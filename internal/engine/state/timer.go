@@ -96,7 +96,7 @@ func (s *State) Schedule(j *Job) {
 		if len(j.LentBy) > 0 && !j.Spec.Checkpoint {
 			upcoming(j.Started.Add(s.Policy.MaxLoss).Add(model.Millisecond))
 		}
-		next = min(next, j.Deadline())
+		next = min(next, j.Deadline(), j.Startup.RollbackAt())
 	}
 	for _, w := range j.Workers {
 		next = min(next, w.RepeatAt, w.OverdueAt())
