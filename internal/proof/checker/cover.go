@@ -31,8 +31,8 @@ func (g *cover) covers(used, ask amounts) bool {
 		return bound[gpu] != unnamed || (bound.namesGPUs() && named(gpuA) && named(gpuB) && (g.wide || ask[gpuA]+ask[gpuB] > 0))
 	}
 	draws := slices.ContainsFunc([]int{cpu, memory, licence}, func(r int) bool { return bound[r] != unnamed && ask[r] > 0 })
-	if g.bare == 0 {
-		return draws
+	if g.bare == 0 { // No rule says whether a guarantee of 0 GPUs bounds the parts of nodes.
+		return draws && (g.wide || !bound.namesGPUs())
 	}
 	inside := !slices.ContainsFunc([]int{cpuPart, memoryPart}, func(r int) bool {
 		return bound[r] != unnamed && ask[r] > 0 && used[r]+ask[r] > g.bare

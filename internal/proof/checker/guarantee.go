@@ -52,7 +52,8 @@ func (c *Checker) checkClocks(now model.Time) {
 // wind starts, keeps or stops the clock of a waiting job that no hold keeps back.
 func (c *Checker) wind(j *job, reason *model.Reason) {
 	way := blocked
-	if !j.spec.Meek && !c.behindOverdue(j) {
+	refused := slices.ContainsFunc(c.workers, func(w *worker) bool { return j.dooms(w) && w.job.record.SparedUntil > c.now })
+	if !j.spec.Meek && !refused && !c.behindOverdue(j) {
 		way = c.way(j)
 	}
 	if way == throughUnsavedWork {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"allot.dev/allot/internal/model"
+	"allot.dev/allot/internal/resource"
 )
 
 type job struct {
@@ -104,4 +105,19 @@ func (j *job) loss(at model.Time) model.Duration {
 		return 0
 	}
 	return at.Sub(j.started)
+}
+
+// dearest is smallest, but for parts of cards that get a slice, which may be as large as the card.
+func (c *Checker) dearest(j *job) amounts {
+	ask := j.smallest()
+	if slices.ContainsFunc(c.nodes, func(n *node) bool {
+		return slices.ContainsFunc(n.Cards, func(card model.Card) bool { return card.MIG != "" })
+	}) {
+		for _, g := range j.least() {
+			if part := j.needs[g].least[gpu]; part > 0 && part < resource.Whole {
+				ask[gpu] += resource.Whole - part
+			}
+		}
+	}
+	return ask
 }

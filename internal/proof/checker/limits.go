@@ -128,7 +128,7 @@ func (c *Checker) takesUnlent(j *job, s scene, ask amounts) *queue {
 	for _, q := range c.queues {
 		for r := range ask {
 			kept := q.unlent(claimed, r) - (q.guarantee[r] - min(q.guarantee[r], q.before[r]))
-			if kept <= 0 || ask[r] == 0 || q.contains(j.queue) || mayCover(j.queue.side(q), s, ask) {
+			if kept <= 0 || ask[r] == 0 || q.contains(j.queue) || slices.ContainsFunc(j.queue.side(nil), func(own *queue) bool { return own.setsAside(q, r, s, ask) }) {
 				continue
 			}
 			// What q's siblings have borrowed is no longer there to be kept from outsiders.
@@ -141,6 +141,16 @@ func (c *Checker) takesUnlent(j *job, s scene, ask amounts) *queue {
 		}
 	}
 	return nil
+}
+
+// setsAside reports whether ask is inside what q has of a resource ahead of other: its guarantee, if other is
+// not beneath it, and otherwise only if q itself keeps that from outsiders.
+func (q *queue) setsAside(other *queue, r int, s scene, ask amounts) bool {
+	inside := s.used(q)[r]+ask[r] <= max(q.guarantee[r], q.before[r])
+	if q.contains(other) {
+		return inside && q.lend[r] != unnamed
+	}
+	return inside || q.wide.covers(s.used(q), ask)
 }
 
 // allowed reports whether, on any reading of the rules, no limit keeps j from adding ask to a scene.

@@ -99,8 +99,9 @@ func (c *Checker) movesClear(j *job, movable []*job, rest scene, entitled func(a
 }
 
 // checkToldOfWork holds the end of promise 11: where unsaved work blocks a guarantee, "allot why says so".
+// It asks that only while no other plan is under way, and no job is about to have too much to lose.
 func (c *Checker) checkToldOfWork(j *job, reason *model.Reason) {
-	if reason.Kind == model.ReasonNoRoom && !c.lags() && !slices.ContainsFunc(c.workers, func(w *worker) bool {
+	if reason.Kind == model.ReasonNoRoom && !c.lags() && len(c.heldForOthers(j, true)) == 0 && !slices.ContainsFunc(c.workers, func(w *worker) bool {
 		loss, most := w.job.loss(c.now), c.config.Policy.MaxLoss
 		return w.stopping || (!w.job.spec.Checkpoint && loss <= most && loss+c.longestMinRuntime()+model.Minute > most)
 	}) {

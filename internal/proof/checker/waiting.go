@@ -87,7 +87,7 @@ func (c *Checker) checkReason(j *job, reason *model.Reason) {
 	case model.ReasonStrictOrder:
 		holds = j.queue.strict() && c.othersWait(j)
 	case model.ReasonUserLimit, model.ReasonArrayLimit:
-		holds = overOwnLimit(j, c.claimed(j), j.smallest()) != ""
+		holds = overOwnLimit(j, c.claimed(j), c.dearest(j)) != ""
 	case model.ReasonQueueMax:
 		holds = anyAbove(func(q *queue) bool { return len(q.settings.Max) > 0 })
 	case model.ReasonNeedsCover:
