@@ -22,10 +22,12 @@ func init() {
 	var failure error
 	hung := false
 	program, err := exec.LookPath(os.Args[0])
-	err = errors.Join(err, edit(program, func(s *State) {
-		hung = s.Hung
-		output, failure = s.answer(os.Args[1:])
-	}))
+	if err == nil { // A test that has ended has removed it.
+		err = edit(program, func(s *State) {
+			hung = s.Hung
+			output, failure = s.answer(os.Args[1:])
+		})
+	}
 	if hung {
 		time.Sleep(time.Minute)
 	}
