@@ -132,11 +132,13 @@ func (s *space) spots(n *need) (spots []spot) {
 	if n.least[gpu] == 0 {
 		return []spot{{}}
 	}
-	var free []int
+	var plain, dynamic []int
 	cards := s.node.Cards
 	for i := range cards {
-		if s.cards[i] == (piece{}) && cards[i].MIG != model.MIGFixed {
-			free = append(free, i)
+		if free := s.cards[i] == (piece{}); free && cards[i].MIG == "" {
+			plain = append(plain, i)
+		} else if free && cards[i].MIG == model.MIGDynamic {
+			dynamic = append(dynamic, i)
 		}
 		if n.whole > 0 || s.cards[i].share >= resource.Whole || (i > 0 && s.cards[i] == s.cards[i-1] && cards[i].MIG == cards[i-1].MIG) {
 			continue
@@ -147,13 +149,9 @@ func (s *space) spots(n *need) (spots []spot) {
 			}
 		}
 	}
-	if n.whole == 0 || n.whole > len(free) {
-		return spots
-	}
 	// A plain card and one that could be cut serve it equally, and leave different things for the gang's other workers.
-	spots = append(spots, spot{free[:n.whole], wholeCard})
-	if cards[free[0]].MIG != cards[free[len(free)-1]].MIG {
-		spots = append(spots, spot{free[len(free)-n.whole:], wholeCard})
+	for cut := max(n.whole-len(plain), 0); n.whole > 0 && cut <= min(n.whole, len(dynamic)); cut++ {
+		spots = append(spots, spot{slices.Concat(plain[:n.whole-cut], dynamic[:cut]), wholeCard})
 	}
 	return spots
 }

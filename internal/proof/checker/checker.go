@@ -66,6 +66,8 @@ type Checker struct {
 	stale     bool // The queues must be built again.
 	// changedAt is when the cluster or its configuration last changed, and alteredAt when a job was.
 	changedAt, alteredAt model.Time
+	// closedAt is when a node was last set that was in a window.
+	closedAt model.Time
 	// lostAt is when a node was lost from a cluster that could meet its guarantees, if nothing was set since.
 	lostAt model.Time
 	// Guarantees may count on peak, the most that the cluster has had lately, until peakUntil.
@@ -99,7 +101,7 @@ type Checker struct {
 // New returns a checker for a scheduler with no jobs. A patient one rejects no job for its size.
 func New(config model.Config, nodes []model.Node, patient bool) *Checker {
 	c := &Checker{
-		config: config, patient: patient, stale: true, changedAt: -1, lostAt: -1,
+		config: config, patient: patient, stale: true, changedAt: -1, closedAt: -1, lostAt: -1,
 		places: map[model.NodeName]int{}, kinds: map[string]int{}, past: map[account]*spans{},
 		occupants: map[model.OccupantID]model.Placement{}, disruption: map[string]int{}, byID: map[model.JobID]*job{},
 	}

@@ -111,7 +111,8 @@ func (c *Checker) mayStop(j *job, cause model.Cause, told scene) bool {
 	case model.CauseTimeLimit:
 		return j.deadline() <= c.now
 	case model.CauseWindow:
-		return slices.ContainsFunc(told, c.inWindow) || !c.workers.of(j).staying().whole(j)
+		// A window may have been announced and withdrawn since the last decision.
+		return c.closedAt == c.now || slices.ContainsFunc(told, c.inWindow) || !c.workers.of(j).staying().whole(j)
 	default:
 		return j.faulted || !c.workers.of(j).staying().whole(j)
 	}

@@ -135,7 +135,7 @@ func (c *Checker) reported(r model.Report) {
 		w.job.faulted = true
 	}
 	c.workers = c.workers.without(func(other *worker) bool { return other == w })
-	c.gone = append(c.gone, w)
+	w.stopping, c.gone = true, append(c.gone, w)
 }
 
 // provoke notes an outside event. It may change shares, and each further wave of a plan is judged by the new ones.

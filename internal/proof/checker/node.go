@@ -23,6 +23,9 @@ func (c *Checker) setNode(given model.Node) int {
 	if len(n.Cards) > 0 {
 		n.model = map[string]int{ModelA: gpuA, ModelB: gpuB}[n.Cards[0].Model]
 	}
+	if n.openFor(c.now) == 0 {
+		c.closedAt = c.now
+	}
 	given.Name = ""
 	key := fmt.Sprint(given)
 	if c.kinds[key] == 0 {

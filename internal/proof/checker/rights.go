@@ -79,13 +79,13 @@ func (c *Checker) checkLoss(taker *job, v victim) {
 	}
 }
 
-// keptCover reports whether j was covered before this decision, and nothing can have taken that from it.
+// keptCover reports whether j was covered before this decision, and no change among its teammates can have taken that from it.
 func (c *Checker) keptCover(j *job) bool {
 	path := j.queue.side(nil)
 	return j.state == model.Allocated && !j.elastic() && c.rivalled(j.queue) && c.changedAt < c.now && c.alteredAt < c.now &&
 		!slices.ContainsFunc(c.queues, func(q *queue) bool { return q.before != q.guarantee }) &&
 		!slices.ContainsFunc(c.jobs, func(o *job) bool {
-			return o != j && path[len(path)-1].contains(o.queue) && (o.firm() || o.state != o.record.State && o.record.State.Running())
+			return o != j && path[len(path)-1].contains(o.queue) && (o.firm() || o.state != o.record.State || len(c.workers.of(o)) != len(o.record.Workers) || o.elastic())
 		})
 }
 
