@@ -13,7 +13,8 @@ import (
 
 const (
 	// lookAhead is how many places beyond those it needs a search compares before it chooses.
-	lookAhead = 16
+	lookAhead   = 16
+	mostSkipped = 256
 	// Beyond smallCluster nodes, only a guarantee is worth a look at every node.
 	smallCluster = 32
 )
@@ -30,8 +31,10 @@ type survey struct {
 	// nodes are those worth clearing. lacking is the workers that have no room, were all of those cleared.
 	nodes   []*placement.Node
 	lacking int
-	// wanted is how many more places it looks for that could be had at once, at no grave loss.
+	// wanted is how many more places it looks for that could be had at once.
 	wanted int
+	// skipped counts the places that it would have to wait for, and has enough of.
+	skipped int
 	// entitled says that it met a job that may be evicted.
 	entitled bool
 	// misses are the jobs that could go but for an obstacle.
@@ -172,10 +175,16 @@ func (s *Search) visit(v *survey, b *state.Bid, n *placement.Node) {
 	view, shape := s.viewOf(b, n), b.Parts[0].Shape
 	before := s.Cluster.Room(n, shape, view, b.Workers)
 	fit := s.Cluster.RoomWithout(n, shape, view, b.Workers, away)
-	if fit > before {
-		if v.nodes, v.lacking = append(v.nodes, n), v.lacking-(fit-before); easy && v.wanted != math.MaxInt {
-			v.wanted -= min(fit-before, max(v.wanted-lookAhead, 1))
+	switch gain := fit - before; {
+	case gain <= 0:
+	case v.wanted == math.MaxInt || easy || v.lacking > -2*lookAhead:
+		if v.nodes, v.lacking = append(v.nodes, n), v.lacking-gain; easy && v.wanted != math.MaxInt {
+			v.wanted -= min(gain, max(v.wanted-lookAhead, 1))
 		}
+	case v.skipped < mostSkipped:
+		v.skipped++
+	default:
+		v.wanted = 0
 	}
 }
 
