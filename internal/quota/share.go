@@ -177,3 +177,13 @@ func (q *Queue) Weighed(a resource.Amount) resource.Amount {
 	}
 	return resource.MulDiv(a, resource.Amount(model.One), resource.Amount(max(q.Weight, 1)))
 }
+
+// Idle returns the cards of a model that nobody has planned for.
+func (t *Tree) Idle(m Model) (idle resource.Amount) {
+	for _, known := range t.models {
+		if known.Model == m && len(known.Names) > 0 {
+			idle = t.live.At(known.Names[0]) - t.Root.Planned.At(known.Names[0])
+		}
+	}
+	return idle
+}

@@ -152,10 +152,22 @@ func (d *Scheduler) siblings(c *pending.Class) iter.Seq[*pending.Class] {
 	}
 }
 
-// bestModel leaves the choice of model to packing, when nobody else waits and so no share is at stake.
+// bestModel chooses among a job's models where no share is at stake. When nobody else waits, packing decides.
+// Otherwise a covered job takes the model with most idle, and leaves a scarce one to the jobs that need it.
 func (d *Scheduler) bestModel(c *pending.Class, b *state.Bid, room calendar.Room) (*pending.Class, *state.Bid, calendar.Room) {
 	j := b.Job
-	if len(d.Line.Of(j)) == 1 || !d.Line.Alone(j) {
+	if len(d.Line.Of(j)) == 1 || (b.Owed == 0 && !d.Line.Alone(j)) {
+		return c, b, room
+	}
+	if !d.Line.Alone(j) {
+		for other := range d.siblings(c) {
+			if d.Tree.Idle(other.Ask.Model) > d.Tree.Idle(c.Ask.Model) && other.First() == j && d.Line.Fits(other) {
+				instead := d.Line.Bid(other)
+				if found := d.FindRoom(instead, false); found.Holds != nil && j.Leaf.Owed(found.Holds.Charge()) >= b.Owed {
+					c, b, room = other, instead, found
+				}
+			}
+		}
 		return c, b, room
 	}
 	found := d.FindRoom(d.NewBid(j, d.AnyModel(j, b.Counts()), 0), false)

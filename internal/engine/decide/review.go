@@ -17,10 +17,9 @@ const (
 	reviewEvery  = model.Minute
 	// Shares also drift while nothing changes. The first review for that is after firstDrift, and each is half as late again.
 	firstDrift = 10 * model.Minute
-	// Of a long line, a review lets only every so many leaves look for victims for the jobs that are no longer young.
+	// Of a long line, a review lets only every so many leaves look for victims, and the jobs that have just waited minRuntime.
 	classesPerReview = 2048
 	mostSlices       = 16
-	young            = 15 * model.Minute
 )
 
 func (d *Scheduler) small() bool {
@@ -91,7 +90,7 @@ func (d *Scheduler) review() {
 	d.Line.SearchAgain()
 	for c := range d.Line.All() {
 		looks := pending.ReservedRoom | pending.Loans | pending.Obstacles
-		if (c.Leaf().ID+minute)%every == 0 || c.Since().Add(young) > d.Now {
+		if (c.Leaf().ID+minute)%every == 0 || c.Since().Add(d.Policy.MinRuntime).Floor(reviewEvery).Add(reviewEvery) == d.Now.Floor(reviewEvery) {
 			looks |= pending.Victims
 		}
 		if looks = sieve(c, looks); looks != 0 {
@@ -135,7 +134,7 @@ func (d *Scheduler) newSieve() func(*pending.Class, pending.Looks) pending.Looks
 // noteFailure weeds out the dirty classes whose prospects have gone to others, once enough turns were in vain.
 func (d *Scheduler) noteFailure() {
 	const mostFailures = 16
-	if d.failures++; d.failures < mostFailures || !d.unweeded || d.small() {
+	if d.failures++; d.failures < mostFailures+4*d.slices() || !d.unweeded || d.small() {
 		return
 	}
 	sieve := d.newSieve()
