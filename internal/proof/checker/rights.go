@@ -30,7 +30,9 @@ func (c *Checker) victimMay(e eviction, v victim) bool {
 	rest := c.workers.without(c.leaving).with(c.heldForOthers(nil, true)).with(c.cleared(nil))
 	side := v.job.queue.side(e.taker.queue)
 	covered := func(queues []*queue) bool {
-		return c.putBack(v, func(back scene) bool { return surelyCover(queues, rest, back.total()) })
+		// A spare worker is covered only if the rest of its job is.
+		others, kept := rest.without(func(w *worker) bool { return w.job == v.job }), rest.of(v.job)
+		return c.putBack(v, func(back scene) bool { return surelyCover(queues, others, kept.with(back).total()) })
 	}
 	switch v.cause {
 	case model.CauseReclaim, model.CauseRebalance:
