@@ -70,13 +70,11 @@ func (e *Engine) Gate(now model.Time, id model.JobID, reason *model.Reason) erro
 	})
 }
 
-// Halt stops a job with notice, at a back end's wish. If the ending's state is Pending,
-// the job is queued again and starts no sooner than pause from now.
-func (e *Engine) Halt(now model.Time, id model.JobID, ending model.Ending, pause model.Duration) error {
+// Halt stops a job with notice, at a back end's wish. If the ending's state is Pending, the job is queued again.
+func (e *Engine) Halt(now model.Time, id model.JobID, ending model.Ending) error {
 	return e.control(now, id, func(j *state.Job) error {
 		switch {
 		case ending.State == model.Pending:
-			j.NotBefore = e.state.Now.Add(pause)
 			e.runner.Interrupt(j, ending)
 		case ending.State.Ended():
 			e.runner.Halt(j, ending)

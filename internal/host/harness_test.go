@@ -159,7 +159,7 @@ func (r *rig) Job(id model.JobID) (model.JobRecord, bool) {
 	return job.JobRecord, ok
 }
 
-func (r *rig) Halt(_ model.Time, id model.JobID, ending model.Ending, _ model.Duration) error {
+func (r *rig) Halt(_ model.Time, id model.JobID, ending model.Ending) error {
 	r.told.halts[id] = ending
 	return nil
 }

@@ -184,7 +184,7 @@ func (b *Backend) judge(job model.JobSpec, h *alert.Use, booked resource.List, s
 			ending := model.Ending{State: model.Failed, Cause: cause, Message: "stopped because it " + message}
 			b.loop.Post(func(t server.Turn) {
 				if record, ok := t.Job(job.ID); ok && record.State.Running() && record.Ending == nil {
-					_ = t.Halt(t.Now, job.ID, ending, 0)
+					_ = t.Halt(t.Now, job.ID, ending)
 				}
 			})
 		}

@@ -122,7 +122,7 @@ func (c *cluster) halt(j *job, ending model.Ending) {
 	if ending.State.Ended() {
 		c.closeJob(j)
 	}
-	if err := c.turn.Halt(c.turn.Now, j.id, ending, 0); err != nil {
+	if err := c.turn.Halt(c.turn.Now, j.id, ending); err != nil {
 		c.backend.log.Debug("a job had ended already", "job", j.id, "error", err)
 	}
 }

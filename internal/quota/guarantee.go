@@ -39,8 +39,9 @@ func asked(at func(resource.Index) resource.Amount, i resource.Index) resource.A
 		return at(i) - at(resource.UnaskedCPUIndex)
 	case resource.MemoryIndex:
 		return at(i) - at(resource.UnaskedMemoryIndex)
+	default:
+		return at(i)
 	}
-	return at(i)
 }
 
 // within reports whether d asks for something that is guaranteed, and fits the guarantee beside used.

@@ -5,6 +5,7 @@ import "strings"
 // Derived resources are amounts that a worker is charged beside what it holds. Nobody asks for one, and no List shows one.
 const derivedPrefix = "\x00"
 
+// The derived resources.
 const (
 	// CPUPart and MemoryPart are a worker's parts of its node's CPUs and memory, counted in that node's GPUs.
 	CPUPart    Name = derivedPrefix + "cpuPart"

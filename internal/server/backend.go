@@ -81,7 +81,7 @@ type Engine interface {
 	Resume(now model.Time, id model.JobID, by model.User) error
 	Change(now model.Time, id model.JobID, change model.JobChange, by model.User) error
 	Gate(now model.Time, id model.JobID, reason *model.Reason) error
-	Halt(now model.Time, id model.JobID, ending model.Ending, pause model.Duration) error
+	Halt(now model.Time, id model.JobID, ending model.Ending) error
 	Adopt(now model.Time, id model.JobID, workers []model.Hold) ([]model.WorkerRef, error)
 	Offer(now model.Time, offer model.Offer) *model.Reason
 	Regroup(now model.Time, id model.JobID, groups []model.Group, queue model.QueuePath) *model.Reason

@@ -100,7 +100,7 @@ func (s *Server) drain(ctx context.Context, in *drainInput) (*wire.Drain, error)
 		if request.Evict {
 			for _, id := range jobsOn(t, node.Name, d.Card) {
 				// A job that is stopping already needs nothing more.
-				_ = t.Halt(t.Now, id, model.Ending{State: model.Pending, Cause: wire.CauseDrain, Message: fmt.Sprintf("%s drained its hardware", d.By)}, 0)
+				_ = t.Halt(t.Now, id, model.Ending{State: model.Pending, Cause: wire.CauseDrain, Message: fmt.Sprintf("%s drained its hardware", d.By)})
 			}
 		}
 		return nil

@@ -172,7 +172,7 @@ func isConfirmed(job Job, ref model.WorkerRef) bool {
 func (s *state) withdraw(now model.Time, id model.JobID, message string) {
 	record, _ := s.Job(id)
 	// The job may have ended already, which is as good.
-	_ = s.Halt(now, id, model.Ending{State: model.Cancelled, Cause: model.CauseRefused, Message: message}, 0)
+	_ = s.Halt(now, id, model.Ending{State: model.Cancelled, Cause: model.CauseRefused, Message: message})
 	for _, w := range record.Workers {
 		s.Report(now, model.Report{Worker: model.WorkerRef{Job: id, Slot: w.Slot, Attempt: w.Attempt}, Outcome: model.Exited})
 	}

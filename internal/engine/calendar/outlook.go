@@ -31,7 +31,7 @@ func (c Calendar) Forecast(r *state.Reservation) {
 }
 
 // await adds to an outlook the wait until enough of some workers have gone.
-func (c Calendar) await(r *state.Reservation, holder *state.Preemptor, workers []*state.Worker, clear func() bool) {
+func (c Calendar) await(r *state.Reservation, holder *state.Preemptor, workers []*state.Worker, cleared func() bool) {
 	mark := c.Mark()
 	defer c.Undo(mark)
 	var departures []departure
@@ -45,7 +45,7 @@ func (c Calendar) await(r *state.Reservation, holder *state.Preemptor, workers [
 	}
 	slices.SortStableFunc(departures, func(a, b departure) int { return cmp.Compare(a.at, b.at) })
 	var readyAt model.Time
-	for i := 0; !clear(); i++ {
+	for i := 0; !cleared(); i++ {
 		if i == len(departures) || departures[i].at == model.Never {
 			r.Open, readyAt = true, 0
 			break
@@ -61,7 +61,7 @@ func (c Calendar) await(r *state.Reservation, holder *state.Preemptor, workers [
 			c.TryFate(d.worker, state.Expires)
 		}
 	}
-	r.WaitsForOlder = r.WaitsForOlder || !clear()
+	r.WaitsForOlder = r.WaitsForOlder || !cleared()
 }
 
 // Delayed returns the soft reservations that a running job would hold up, if its time limit ended later.

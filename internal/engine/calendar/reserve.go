@@ -20,7 +20,7 @@ const (
 	leastRemaining = 10 * model.Minute
 	// Beyond smallCluster nodes, a reservation chooses among nodesWorthComparing and a few more for each worker.
 	smallCluster        = 256
-	nodesWorthComparing = 32
+	nodesWorthComparing = 16
 )
 
 // Draft returns the reservation that a bid would make now, without its room.
@@ -66,7 +66,7 @@ func (c Calendar) SoonestRoom(b *state.Bid) state.Holds {
 		}
 	}
 	preemptor := b.Preemptor()
-	for _, size := range []int{nodesWorthComparing + 8*b.Workers, math.MaxInt} {
+	for _, size := range []int{nodesWorthComparing + 2*b.Workers, 16 * (nodesWorthComparing + b.Workers), math.MaxInt} {
 		var departures []departure
 		for _, n := range c.sample(b, &request, size) {
 			departures = c.departures(departures, &preemptor, n)

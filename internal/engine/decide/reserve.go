@@ -49,6 +49,13 @@ func (d *Scheduler) keepsFrom(b *state.Bid, nodes []*placement.Node, c *pending.
 	} else if d.Line.Fits(c) || !slices.ContainsFunc(nodes, func(n *placement.Node) bool { return d.Suits(c.Ask, n) }) {
 		return false
 	}
+	if c.Ask.Model == quota.AllModels { // A gang reserves a mix of models only if no one model will do.
+		for other := range d.siblings(c) {
+			if ask := other.Ask; ask.Model != quota.AllModels && j.Leaf.Allows(ask.Demand, 0) && d.Cluster.Fits(&placement.Request{Parts: ask.Parts, Within: ask.Within}, 0) {
+				return false
+			}
+		}
+	}
 	return !j.Leaf.NeverLent(demand) && d.Gate(j, demand) == nil
 }
 

@@ -94,7 +94,8 @@ func (s *Search) attempt() (plan *Plan, amended bool) {
 		_, refused := s.lawful()
 		return refused == nil
 	}
-	for s.spare(s.base, fits, valid) { //nolint:revive // One that is put back can make another needless.
+	for spared := true; spared; { // One that is put back can make another needless.
+		spared = s.spare(s.base, fits, valid)
 	}
 
 	holds := s.place(s.bid)

@@ -14,6 +14,8 @@ type source struct {
 	jobs *[]*state.Job
 	// below ends the list at the preemptor's own priority.
 	below bool
+	// forShare says that only a share or a turn can take from it. Nothing promises when, so a short look will do.
+	forShare bool
 }
 
 // sources returns the lists that hold all the uncovered victims of a preemptor, the likeliest first.
@@ -24,7 +26,7 @@ func sources(s *state.State, t *state.Preemptor) (found []source) {
 			found = append(found, source{jobs: &s.Root().Borrowers})
 		} else if t.Owed < q.Depth {
 			for _, rival := range rivals(s, t, q) {
-				found = append(found, source{jobs: &rival.Borrowers})
+				found = append(found, source{jobs: &rival.Borrowers, forShare: quota.CompareTiers(q.Queue, rival.Queue) == 0})
 			}
 		}
 	}
@@ -39,7 +41,7 @@ func sources(s *state.State, t *state.Preemptor) (found []source) {
 	}
 	slices.SortFunc(users, func(a, b *state.Account) int { return rules.CompareUsers(b.Books, a.Books, 0, 0, t.Model) })
 	for _, user := range users {
-		found = append(found, source{jobs: &user.Preemptible})
+		found = append(found, source{jobs: &user.Preemptible, forShare: true})
 	}
 	return found
 }

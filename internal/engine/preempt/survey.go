@@ -13,8 +13,9 @@ import (
 
 const (
 	// lookAhead is how many places beyond those it needs a search compares before it chooses.
-	lookAhead   = 16
-	mostSkipped = 256
+	lookAhead    = 16
+	mostSkipped  = 256
+	mostForShare = 256
 	// Beyond smallCluster nodes, only a guarantee is worth a look at every node.
 	smallCluster = 32
 )
@@ -34,7 +35,8 @@ type survey struct {
 	// wanted is how many more places it looks for that could be had at once.
 	wanted int
 	// skipped counts the places that it would have to wait for, and has enough of.
-	skipped int
+	// forShare counts the jobs that it has looked at for a share.
+	skipped, forShare int
 	// entitled says that it met a job that may be evicted.
 	entitled bool
 	// misses are the jobs that could go but for an obstacle.
@@ -105,6 +107,11 @@ func (s *Search) advance(v *survey, b *state.Bid, limit int) bool {
 			}
 			if v.sources[0].below && j.Priority() >= s.preemptor.Priority {
 				break
+			}
+			if v.sources[0].forShare {
+				if v.forShare++; v.forShare > mostForShare+lookAhead*b.Workers {
+					break
+				}
 			}
 			s.visitNodesOf(v, b, j)
 		}

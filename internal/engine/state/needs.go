@@ -184,10 +184,9 @@ func (s *State) asks(n *Needs, counts []int) []*Ask {
 	}
 	if s.Measure(anywhere); len(n.byModel) > 0 && anywhere.Workers > 1 {
 		// Quotas that name models tell one mix from another. Otherwise placement can choose.
-		if mixes := n.mixes(counts, 0, len(n.byModel)); len(mixes) == len(asks) {
-		} else if s.namesModels && len(mixes) <= mostMixes {
+		if mixes := n.mixes(counts, 0, len(n.byModel)); s.namesModels && len(mixes) <= mostMixes {
 			asks = append(asks, slices.DeleteFunc(mixes, func(a *Ask) bool { return s.Measure(a).Model != quota.AllModels })...)
-		} else {
+		} else if len(mixes) != len(asks) {
 			asks = append(asks, anywhere)
 		}
 	}
