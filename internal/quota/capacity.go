@@ -86,8 +86,14 @@ func (t *Tree) divide(parent *Queue, room func(resource.Index) resource.Amount, 
 		if !slices.Equal(q.Guarantee, allowed[i]) {
 			q.markChanged()
 		}
+		before := q.gpus
 		if q.set(allowed[i]); parent == t.Root {
 			t.guaranteedGPUs += q.gpus
+		}
+		for i := len(q.members) - 1; i >= 0 && q.gpus < before; i = min(i, len(q.members)) - 1 {
+			if h := q.members[i]; !q.within(nil, h.Demand) { // Its parts of CPU and memory were within the GPUs.
+				t.setCover(h, 0)
+			}
 		}
 		sum = sum.Plus(q.Guarantee, 1)
 	}

@@ -18,6 +18,8 @@ type Holding struct {
 	Demand   resource.Demand
 	Pinned   bool
 	Priority model.Priority
+	// Claimed says that its job has yet to start on it. Others may have been evicted for its cover, so no equal takes that.
+	Claimed bool
 	// UnsavedSince is when the work began that an eviction would destroy, or model.Never.
 	UnsavedSince model.Time
 	// Job is the job's sequence number, and Part rises with each holding that it gains.
@@ -195,7 +197,7 @@ func (q *Queue) makeRoom(h *Holding) (displaced []*Holding, ok bool) {
 		if other.Pinned || other.Priority > h.Priority || (!h.Pinned && compareClaimsToCover(h, other) >= 0) || passed > displaceLimit {
 			break
 		}
-		if !h.Pinned && other.Leaf != h.Leaf {
+		if !h.Pinned && (other.Leaf != h.Leaf || (other.Claimed && other.Priority == h.Priority)) {
 			passed++
 			continue
 		}

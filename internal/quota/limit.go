@@ -45,8 +45,8 @@ func (b Block) Before(other Block) bool {
 }
 
 func (q *Queue) blocks(p resource.Part, books Books) (Block, bool) {
-	// A leaf's own jobs must leave enough of what can ever be lent for those that it holds room for.
-	if books&Held != 0 && q.held.At(p.Index) > 0 && q.NeverLent(resource.Demand{{Index: p.Index, Amount: q.used(p.Index, Held) + p.Amount}}) {
+	// It must leave enough of what can ever be lent for the jobs that its leaf holds room for.
+	if held := q.held.At(p.Index); books&Held != 0 && held > 0 && q.NeverLent(resource.Demand{{Index: p.Index, Amount: held + p.Amount}}) {
 		return Block{Queue: q.tree.Root, Index: p.Index, Limit: q.tree.live.At(p.Index), Unlent: true}, true
 	}
 	// Room under a queue's own floor was set aside already, so less may reach the queues above.

@@ -62,6 +62,12 @@ func (d *Desk) Gate(j *state.Job, demand resource.Demand) *model.Reason {
 	return d.behindPinned(j)
 }
 
+// OverUserLimit reports whether a job's user has more GPUs, claims included, than a limit allows that was lowered since.
+func (*Desk) OverUserLimit(j *state.Job) bool {
+	q := j.Leaf.CountsGPUs
+	return q != nil && j.Ending == nil && q.Account(j.Spec.User).GPUs > resource.Amount(*q.Settings.MaxGPUsPerUser)
+}
+
 // mostPinnedCompared bounds how many of a leaf's oldest pinned jobs may hold up the others.
 const mostPinnedCompared = 32
 

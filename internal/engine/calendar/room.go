@@ -63,19 +63,25 @@ func (c Calendar) FindRoom(b *state.Bid, reserved bool) Room {
 
 func (c Calendar) place(b *state.Bid) Room {
 	const books = quota.Present | quota.Held
-	leaf := b.Job.Leaf
+	leaf, room := b.Job.Leaf, Room{}
 	if block, blocked := leaf.Blocked(b.Demand, books); blocked {
 		return Room{Limit: c.Queues[block.Queue.ID]}
 	}
 	// What a job is charged may depend on where it goes, and only there pass a limit.
 	for b != nil {
 		holds := c.Place(b, state.Unreserved)
-		if charge := holds.Charge(); holds == nil || slices.Equal(charge, b.Demand) || (leaf.Allows(charge, books) && c.Gate(b.Job, charge) == nil) {
+		if holds == nil {
+			break
+		}
+		charge := holds.Charge()
+		if block, blocked := leaf.Blocked(charge, books); blocked {
+			room.Limit = c.Queues[block.Queue.ID]
+		} else if slices.Equal(charge, b.Demand) || c.Gate(b.Job, charge) == nil {
 			return Room{Holds: holds}
 		}
 		b = c.Cheaper(b, holds)
 	}
-	return Room{}
+	return room
 }
 
 // opening is a reservation that a bid has a right to.

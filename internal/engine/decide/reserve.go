@@ -41,8 +41,12 @@ func (d *Scheduler) makeWay(c *pending.Class, b *state.Bid, holds state.Holds) b
 
 // keepsFrom reports whether a class cannot start, and wants the nodes or the quota that a bid is about to take.
 func (d *Scheduler) keepsFrom(b *state.Bid, nodes []*placement.Node, c *pending.Class) bool {
-	j, demand := c.First(), c.Ask.Demand
-	if block, blocked := j.Leaf.Blocked(demand, 0); blocked {
+	j, demand, mark := c.First(), c.Ask.Demand, d.Mark()
+	if b.Owed > 0 && j.Leaf == b.Job.Leaf && len(j.Leaf.Limits) > 0 { // Its guarantee puts it first even where the class could start.
+		d.TryCharge(b.Job, b.Demand, 1)
+	}
+	block, blocked := j.Leaf.Blocked(demand, 0)
+	if d.Undo(mark); blocked {
 		if !d.Queues[block.Queue.ID].Holds(b.Job.Leaf) || b.Demand.At(block.Index) == 0 {
 			return false
 		}

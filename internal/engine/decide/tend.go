@@ -75,7 +75,7 @@ func (d *Scheduler) mayGoOn(r *state.Reservation) bool {
 // tendClaim starts a claim's job if it can start, and plans again if it is time to or the plan has failed.
 func (d *Scheduler) tendClaim(r *state.Reservation) {
 	j := r.Job
-	if d.Frozen(j) != nil || j.Sidelined() {
+	if d.Frozen(j) != nil || j.Sidelined() || d.OverUserLimit(j) {
 		d.Drop(r)
 		return
 	}
@@ -170,8 +170,10 @@ func (d *Scheduler) planAgain(r *state.Reservation) {
 	if plan != nil {
 		plan = d.gentlest(plan, terms)
 	}
-	if d.Undo(mark); plan != nil && (r.Epoch != 0 || !d.takenBack(plan)) {
+	if d.Undo(mark); plan != nil && !d.takenBack(plan) {
 		d.carryOut(plan, nil)
+	} else if j.PreemptedIn == d.Epoch { // It has evicted in vain, and must not do so over and over.
+		d.Update(j, func() { j.ReclaimsOnlyIn = d.Epoch })
 	}
 }
 
@@ -191,6 +193,10 @@ func (d *Scheduler) tendSoft(r *state.Reservation) {
 	if len(r.Holds) == 0 && j.Leaf.Allows(r.Demand, 0) {
 		if holds := d.SoonestRoom(d.NewBid(j, d.AskOf(r), r.Choice)); holds != nil {
 			d.reserve(j, r.Reservation, r.Model, holds)
+			return
+		}
+		if d.Reserved.Empty() { // No other reservation is why, so it holds its queue's max in vain.
+			d.Drop(r)
 			return
 		}
 	}

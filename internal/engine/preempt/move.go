@@ -64,6 +64,7 @@ func (s *Search) placeMovers(plan *Plan) (stuck *state.Job) {
 	for _, h := range all {
 		s.TryBook(h.Alloc, 0)
 	}
+	s.recharge(movers)
 	fits := func() bool {
 		return s.Admits(all, view) && plan.Bid.Job.Leaf.Allows(s.demand, quota.Held) &&
 			!slices.ContainsFunc(movers, func(v *Victim) bool { return v.Workers[0].Fate == state.Stays })
@@ -140,10 +141,7 @@ func (s *Search) placeMover(v *Victim, placed []*Victim, evicting bool) bool {
 			v.Holds, v.Choice = s.place(b), b.Choice
 			charge, before := v.Holds.Charge(), s.Mark()
 			s.TryCharge(s.asked.Job, s.demand, 1)
-			for _, other := range placed {
-				s.TryCharge(other.Job, other.held(), -1)
-				s.TryCharge(other.Job, other.Holds.Charge(), 1)
-			}
+			s.recharge(placed)
 			s.TryCharge(j, held, -1)
 			keepsCover := len(j.Holdings) > 1 && slices.Equal(charge, held) || j.Holdings[0].CouldBecome(charge)
 			allowed := v.Holds != nil && keepsCover && (charge.Within(held) || j.Leaf.Allows(charge, quota.Held))
@@ -157,4 +155,12 @@ func (s *Search) placeMover(v *Victim, placed []*Victim, evicting bool) bool {
 		s.Undo(mark)
 	}
 	return false
+}
+
+// recharge has the trial charge some movers for their new room.
+func (s *Search) recharge(movers []*Victim) {
+	for _, v := range movers {
+		s.TryCharge(v.Job, v.held(), -1)
+		s.TryCharge(v.Job, v.Holds.Charge(), 1)
+	}
 }

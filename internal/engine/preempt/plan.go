@@ -3,6 +3,7 @@ package preempt
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 
 	"allot.dev/allot/internal/engine/calendar"
@@ -59,14 +60,19 @@ func (s *Search) build() *Plan {
 		return nil
 	}
 	s.demand, s.last = s.bid.Demand, nil
-	defer func(b *state.Bid) { s.bid = b }(s.bid)
+	defer func(b *state.Bid) { s.bid, s.survey = b, v }(s.bid)
 	for range mostAmendments {
+		tried := s.bid
 		plan, amended := s.attempt()
 		if plan != nil && (entitled || len(plan.Victims) > 0) {
 			return plan
 		}
 		if !amended {
 			break
+		}
+		if s.bid != tried { // Nodes that had room for it may have none that is cheap enough.
+			s.survey = s.newSurvey(s.bid)
+			s.advance(s.survey, s.bid, math.MaxInt)
 		}
 	}
 	return nil
@@ -122,6 +128,12 @@ func (s *Search) attempt() (plan *Plan, amended bool) {
 			s.banned = append(s.banned, refused)
 		}
 		return nil, true
+	}
+	// A first wave would lower the victims' share, and so forbid the second.
+	if slices.ContainsFunc(plan.Victims, func(v *Victim) bool { return v.Share || v.Turn }) {
+		if plan.Together = len(plan.Victims); plan.Together > s.Policy.MaxEvicting {
+			return nil, false
+		}
 	}
 	for _, v := range plan.Victims {
 		if plan.ReadyAt = max(plan.ReadyAt, v.At); s.settlesAt(v) > s.Now && s.bid.Owed == 0 {

@@ -78,7 +78,7 @@ func (s *Search) newSurvey(b *state.Bid) *survey {
 
 // countable reports whether room for a bid adds up node by node.
 func countable(b *state.Bid) bool {
-	return len(b.Parts) == 1 && !b.Ruled && b.Within != model.WithinNVLink && b.Within != model.WithinNUMA
+	return len(b.Parts) == 1 && !b.Ruled && !b.Request.Frugal && b.Within != model.WithinNVLink && b.Within != model.WithinNUMA
 }
 
 // viewOf is what a bid must fit beside on a node, while no reservation is lifted.
@@ -157,14 +157,14 @@ func (s *Search) visit(v *survey, b *state.Bid, n *placement.Node) {
 		if verdict := s.probe(j); verdict.Cause != "" {
 			away, easy = appendAllocs(away, workers), easy && verdict.At <= s.Now
 		} else if verdict.Obstacle != "" && s.Curious {
-			misses = append(misses, miss{j, n, verdict})
+			if len(v.misses) < mostMisses*b.Workers {
+				misses = append(misses, miss{j, n, verdict})
+			}
 		} else if cards -= onCards(workers); cards < b.Width && !b.Ruled && len(h.Claims) == 0 {
 			return
 		}
 	}
-	if len(v.misses) < mostMisses*b.Workers {
-		v.misses = misses
-	}
+	v.misses = misses
 	for _, r := range h.Claims {
 		if s.mayRevoke(r) {
 			away = appendHolds(away, r, n)

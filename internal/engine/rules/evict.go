@@ -64,8 +64,8 @@ type Verdict struct {
 	Obstacle model.ReasonKind
 	// At is when it may have notice, or when the obstacle ends.
 	At model.Time
-	// Turn says that a rebalance is for a turn.
-	Turn bool
+	// Share and Turn say what a rebalance between equal tiers is for.
+	Share, Turn bool
 }
 
 // turnSize is how many times its own size a job may evict for a turn.
@@ -144,7 +144,7 @@ func rebalance(p *model.Policy, now model.Time, t *Preemptor, v *Victim, r Relat
 	case at > now:
 		return Verdict{Obstacle: model.ReasonShare, At: at}
 	}
-	return Verdict{Cause: model.CauseRebalance, Turn: !forShare}
+	return Verdict{Cause: model.CauseRebalance, Share: forShare, Turn: !forShare}
 }
 
 // MostLosses is how often a job loses its work for one kind of cause before it is treated differently.

@@ -70,6 +70,11 @@ func (s *State) recharge(j *Job, covers []int) {
 	if len(parts) == 0 && len(j.Holdings) == 0 {
 		return
 	}
+	defer func() {
+		if len(j.Holdings) > 0 {
+			j.Holdings[0].Claimed = !j.Active()
+		}
+	}()
 	restoring := len(covers) == len(parts)
 	var kept, dropped []*quota.Holding
 	sameCore := len(parts) > 0 && len(j.Holdings) > 0 && slices.Equal(parts[0], j.Holdings[0].Demand) && j.Holdings[0].UnsavedSince == j.unsavedSince()

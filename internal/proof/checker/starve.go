@@ -35,14 +35,14 @@ func (c *Checker) Starved(ids []model.JobID, reader Reader) *Breach {
 }
 
 // Favoured reports whether promise 6 yields to a stream of work in a queue, as far as this job goes:
-// the stream is others' guaranteed work, an administrator has put the job behind it for good,
+// the stream is others' guaranteed work, or its leaf's and of a priority that a pinned job takes no cover from, an administrator has put the job behind it for good,
 // or the job "has twice lost its work to other queues, and reserves no more".
 func (c *Checker) Favoured(stream model.QueuePath, id model.JobID) bool {
 	j, theirs := c.byID[id], c.leaf(stream)
 	if theirs == nil || j.losses >= 2 || j.queue == nil || (theirs == j.queue && c.config.Policy.Aging.Points == 0) {
 		return true
 	}
-	return (theirs != j.queue && slices.ContainsFunc(theirs.side(nil), func(q *queue) bool { return q.promised != unlimited })) ||
+	return ((theirs != j.queue || j.spec.Pinned && *j.spec.Priority < model.Normal) && slices.ContainsFunc(theirs.side(nil), func(q *queue) bool { return q.promised != unlimited })) ||
 		slices.ContainsFunc(j.queue.side(nil), func(q *queue) bool {
 			return q.weight() == 0 || q.settings.Budget != nil
 		})
