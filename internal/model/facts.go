@@ -114,6 +114,8 @@ type JobRecord struct {
 	// NotBefore delays the next start, and SparedUntil the next eviction.
 	NotBefore   Time `json:"notBefore,omitempty"`
 	SparedUntil Time `json:"sparedUntil,omitempty"`
+	// TurnEnds is when a higher tier may evict a run that began because it had kept the queue waiting for maxWait.
+	TurnEnds Time `json:"turnEnds,omitempty"`
 	// Ending is set while the whole job stops, and stays once it has ended.
 	Ending       *Ending      `json:"ending,omitempty"`
 	LastEviction *Eviction    `json:"lastEviction,omitempty"`

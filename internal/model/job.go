@@ -78,10 +78,10 @@ type JobSpec struct {
 	TimeLimit Duration `json:"timeLimit,omitempty"`
 	// Pinned is "preemptible: false".
 	Pinned bool `json:"pinned,omitempty"`
-	// Meek jobs never evict others.
-	Meek       bool `json:"meek,omitempty"`
-	Movable    bool `json:"movable,omitempty"`
-	Checkpoint bool `json:"checkpoint,omitempty"`
+	// NonPreempting jobs never evict others.
+	NonPreempting bool `json:"meek,omitempty"`
+	Movable       bool `json:"movable,omitempty"`
+	Checkpoint    bool `json:"checkpoint,omitempty"`
 	// Grace replaces the queue's, for a back end that sets its own.
 	Grace   *Duration `json:"grace,omitempty"`
 	Retries int       `json:"retries,omitempty"`

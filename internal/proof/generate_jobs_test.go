@@ -13,7 +13,7 @@ func (d *dice) job() *model.JobSpec {
 	id := model.JobID(fmt.Sprint("j", len(d.jobs)))
 	spec := &model.JobSpec{
 		ID: id, Name: string(id), Queue: d.busyLeaf(), Groups: []model.Group{d.group()},
-		Pinned: d.sometimes(withPinned, 4), Movable: d.sometimes(withMovable, 2), Meek: d.sometimes(withPriorities, 16), Checkpoint: d.oneIn(2),
+		Pinned: d.sometimes(withPinned, 4), Movable: d.sometimes(withMovable, 2), NonPreempting: d.sometimes(withPriorities, 16), Checkpoint: d.oneIn(2),
 	}
 	spec.Checkpoint = spec.Checkpoint && !d.sometimes(withUnsavedWork, 2)
 	if d.sometimes(withUnlike, 2) {

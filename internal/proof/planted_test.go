@@ -123,7 +123,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		{"a gang starts without its second worker", reclaimScript(), tamper(func(plan *model.Plan) {
 			plan.Actions = slices.DeleteFunc(plan.Actions, func(a model.Action) bool { return a.Worker.Index == 1 })
 		}), checker.GangsAreWhole, "part starts"},
-		{"the owner never evicts", reclaimScript(), mishear("own", func(spec *model.JobSpec) { spec.Meek = true }), checker.GuaranteesAreReal, "late"},
+		{"the owner never evicts", reclaimScript(), mishear("own", func(spec *model.JobSpec) { spec.NonPreempting = true }), checker.GuaranteesAreReal, "late"},
 		{"one more victim for luck", reclaimScript(), tamper(func(plan *model.Plan) {
 			if len(plan.Actions) == 0 || plan.Actions[0].Cause != model.CauseReclaim {
 				return

@@ -67,7 +67,7 @@ func (s *site) config(original model.Config) model.Config {
 
 // adopt returns a job as the part runs it: on its own nodes, and equal to all its other jobs.
 func (p *part) adopt(spec model.JobSpec) model.JobSpec {
-	spec.Queue, spec.Priority, spec.Pinned, spec.Movable, spec.Meek = model.QueuePath(p.name), nil, false, false, true
+	spec.Queue, spec.Priority, spec.Pinned, spec.Movable, spec.NonPreempting = model.QueuePath(p.name), nil, false, false, true
 	spec.Groups = slices.Clone(spec.Groups)
 	for i, g := range spec.Groups {
 		spec.Groups[i].Shape.NodeSet = p.name

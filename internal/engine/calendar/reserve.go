@@ -71,6 +71,11 @@ func (c Calendar) SoonestRoom(b *state.Bid) state.Holds {
 		for _, n := range c.sample(b, &request, size) {
 			departures = c.departures(departures, &preemptor, n)
 		}
+		for i, d := range departures {
+			if b.Behind && d.at > 0 && !state.FarAhead(d.worker.Job, j, b.Model) {
+				departures[i].at = model.Never
+			}
+		}
 		slices.SortStableFunc(departures, func(a, b departure) int { return cmp.Compare(a.at, b.at) })
 		if holds := b.Holds(c.placeAfter(&request, departures)); holds != nil {
 			// A gang on mixed models may be charged more than its demand, and could then never use the room.

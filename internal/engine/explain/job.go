@@ -93,7 +93,7 @@ func (x *Explainer) exposure(j *state.Job) (causes []model.Cause) {
 		mover.Owed = 1
 	}
 	ask(mover, own)
-	if victim.Lent = len(j.LentBy) > 0; victim.Lent {
+	if victim.Lent, victim.Started = len(j.LentBy) > 0, j.Started; victim.Lent {
 		ask(rules.Preemptor{Priority: victim.Priority}, own)
 	}
 	order := []model.Cause{model.CauseReclaim, model.CauseRebalance, model.CausePriority, model.CauseMove, model.CauseBackfill}

@@ -54,7 +54,7 @@ func (x *Explainer) obstacleReason(b *state.Bid, o state.Obstacle) *model.Reason
 	case o.Kind == model.ReasonDisruption:
 		return reason("it goes on when the budget allows", "but a disruption budget forbids evicting the %s in its way", jobs)
 	case o.Kind == model.ReasonShare && o.Until != model.Never:
-		return reason("notice can be given in "+in, "which its share or its turn entitles it to, but the %s in its way must first run for rebalanceAfter", jobs)
+		return reason("notice can be given in "+in, "which its share, tier or turn entitles it to, but the %s in its way must first run for rebalanceAfter, or have their own turn", jobs)
 	case o.Kind == model.ReasonShare:
 		return reason("it starts when running jobs end", "which its share or its turn entitles it to, but evicting the %s in its way would destroy unsaved work", jobs)
 	case o.Kind == model.ReasonLoan:
@@ -150,7 +150,7 @@ func (x *Explainer) noRoomAdvice(b *state.Bid) string {
 		return "it would not fit even if every job ended: processes or pods that Allot did not start hold the room"
 	case r != nil && !r.Firm && len(r.Holds) > 0:
 		return fmt.Sprintf("it has reserved room on %s, and starts when the jobs there end", resource.Count(len(r.Holds.Nodes()), "node"))
-	case b.Owed > 0 && j.Spec.Meek:
+	case b.Owed > 0 && j.Spec.NonPreempting:
 		return "it is within its guarantee but may not evict, so it starts when running jobs end"
 	case b.Owed > 0:
 		return "it is within its guarantee, but would not fit even if the borrowers left; it starts when other jobs end"

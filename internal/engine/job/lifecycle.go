@@ -33,7 +33,12 @@ func (l *Runner) Start(j *state.Job, spots state.Holds, lenders []model.JobID) [
 			if j.LostToPriority >= rules.MostLosses {
 				j.Kept = new(max(place.Kept(l.Policy.Aging, l.Now), model.Value(j.Kept, j.Priority())))
 			}
-			j.Started, j.Since, j.LentBy = l.Now, l.Now, nil
+			j.Started, j.Since, j.LentBy, j.TurnEnds = l.Now, l.Now, nil, 0
+			for q := j.Leaf; q.Parent != nil; q = q.Parent {
+				if rules.Starved(l.Policy, l.Now, q.Queue) {
+					j.TurnEnds = l.Now.Add(rules.TurnLength(j.LostToQueues))
+				}
+			}
 			j.Runs++
 			j.Attempt++
 			l.TakeTurn(j, true)

@@ -172,7 +172,7 @@ func (l *Line) steps(j *state.Job) (steps [][]int) {
 func (l *Line) enqueue(classes []*Class, j *state.Job, counts []int, looks Looks) []*Class {
 	key := classKey{
 		leaf: j.Leaf, array: l.Array(j), limit: rules.CoarseLimit(j.Limit()), priority: j.Priority(), packing: j.Spec.Packing,
-		pinned: j.Pinned(), saves: j.Spec.Checkpoint, nonPreempting: j.Spec.Meek,
+		pinned: j.Pinned(), saves: j.Spec.Checkpoint, nonPreempting: j.Spec.NonPreempting,
 		reclaimsOnly: j.ReclaimsOnly(), firstTurn: j.FirstTurn(), mayReserve: j.MayReserve() && j.Reservation == nil,
 	}
 	if j.User().Books != nil {

@@ -74,7 +74,7 @@ func (s *Search) placeMovers(plan *Plan) (stuck *state.Job) {
 	if refused != nil {
 		return refused
 	}
-	if needless := s.needlessMover(movers, plan); needless != nil {
+	if needless := s.needlessMover(movers); needless != nil {
 		return needless
 	}
 	plan.Victims = movers
@@ -95,7 +95,7 @@ func (s *Search) placeMovers(plan *Plan) (stuck *state.Job) {
 }
 
 // needlessMover returns a mover that could stay, the preemptor going elsewhere in the room that the plan clears.
-func (s *Search) needlessMover(movers []*Victim, plan *Plan) *state.Job {
+func (s *Search) needlessMover(movers []*Victim) *state.Job {
 	for _, v := range movers {
 		mark := s.Mark()
 		for _, other := range movers {
@@ -106,7 +106,7 @@ func (s *Search) needlessMover(movers []*Victim, plan *Plan) *state.Job {
 		for _, w := range v.Workers {
 			s.TryFate(w, state.Stays)
 		}
-		fits := s.Cluster.Fits(&plan.Bid.Request, view)
+		fits := s.Cluster.Fits(&s.bid.Request, view)
 		if s.Undo(mark); fits {
 			return v.Job
 		}

@@ -24,7 +24,8 @@ type miss struct {
 var obstacles = []model.ReasonKind{model.ReasonMinRuntime, model.ReasonDisruption, model.ReasonShare, model.ReasonLoan, model.ReasonUnsavedWork}
 
 // noteObstacle records the gravest of the least obstacles without which the survey would have found room.
-func (s *Search) noteObstacle() {
+// With moves, it takes for granted that the jobs that may move have somewhere to go.
+func (s *Search) noteObstacle(moves bool) {
 	misses := s.survey.misses
 	if s.Obstacle.Kind != "" || len(misses) == 0 {
 		return
@@ -44,7 +45,7 @@ func (s *Search) noteObstacle() {
 	nodes = slices.Compact(nodes)
 	for _, n := range nodes {
 		for j := range state.ByJob(s.Host(n).Workers) {
-			if s.probe(j).Cause != "" {
+			if cause := s.probe(j).Cause; cause != "" && (moves || cause != model.CauseMove) {
 				remove(j)
 			}
 		}

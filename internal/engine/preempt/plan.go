@@ -129,6 +129,9 @@ func (s *Search) attempt() (plan *Plan, amended bool) {
 		}
 		return nil, true
 	}
+	// Its own leaf's victims have notice first, for only without them may it be within its guarantee.
+	apart := func(v *Victim) int { return j.Leaf.Depth - quota.Meet(j.Leaf.Queue, v.Job.Leaf.Queue).Depth }
+	slices.SortStableFunc(plan.Victims[plan.Together:], func(a, b *Victim) int { return min(apart(a), 1) - min(apart(b), 1) })
 	// A first wave would lower the victims' share, and so forbid the second.
 	if slices.ContainsFunc(plan.Victims, func(v *Victim) bool { return v.Share || v.Turn }) {
 		if plan.Together = len(plan.Victims); plan.Together > s.Policy.MaxEvicting {
@@ -238,7 +241,7 @@ func (s *Search) settlesAt(v *Victim) (at model.Time) {
 
 // Wasteful reports whether a plan evicts for a share more than a bid would need, were it not tied to the plan's model.
 func (p *Plan) Wasteful(c calendar.Calendar, b *state.Bid) bool {
-	if p.Owed > 0 || slices.ContainsFunc(p.Victims, func(v *Victim) bool { return v.Cause != model.CauseRebalance }) {
+	if p.Owed > 0 || !slices.ContainsFunc(p.Victims, func(v *Victim) bool { return v.Share }) {
 		return false
 	}
 	defer c.Undo(c.Mark())

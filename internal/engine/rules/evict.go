@@ -41,6 +41,8 @@ type Victim struct {
 	Lent       bool
 	Started    model.Time
 	MinRuntime model.Duration
+	// TurnEnds is when a higher tier may have its room back, if it started because that had starved its queue.
+	TurnEnds model.Time
 }
 
 // Relation is how the queues of the two stand to each other.
@@ -91,6 +93,8 @@ func MayEvict(p *model.Policy, now model.Time, t *Preemptor, v *Victim, r Relati
 	case t.ReclaimsOnly:
 	case r.SameLeaf && v.Priority < t.Priority:
 		return Verdict{Cause: model.CausePriority, At: at}
+	case borrows && r.Tiers < 0 && v.TurnEnds > at && !t.Urgent:
+		return Verdict{Obstacle: model.ReasonShare, At: v.TurnEnds}
 	case borrows && r.Tiers < 0:
 		return Verdict{Cause: model.CauseRebalance, At: at}
 	case v.Lent && v.Cover == 0 && cheap:
@@ -135,7 +139,7 @@ func rebalance(p *model.Policy, now model.Time, t *Preemptor, v *Victim, r Relat
 	if !r.SameUser {
 		// The second test leaves past use out, so these evictions settle.
 		with, without := standings()
-		forShare = forShare && with.Share <= without.Share && with.Borrowing < without.Before
+		forShare = forShare && with.Share <= without.Share && with.Borrowing < without.Before && !farAhead(with.Past, without.Past)
 		forTurn = forTurn && with.Before+with.Past < without.Before+without.Past
 	}
 	switch {

@@ -5,6 +5,7 @@ import (
 
 	"allot.dev/allot/internal/model"
 	"allot.dev/allot/internal/quota"
+	"allot.dev/allot/internal/resource"
 )
 
 const now = model.Time(10 * model.Day)
@@ -59,6 +60,7 @@ func TestMayEvict(t *testing.T) {
 		reclaim     = Verdict{Cause: model.CauseReclaim, At: now}
 		priority    = Verdict{Cause: model.CausePriority, At: now}
 		rebalance   = Verdict{Cause: model.CauseRebalance, At: now}
+		share       = Verdict{Cause: model.CauseRebalance, At: now, Share: true}
 		turn        = Verdict{Cause: model.CauseRebalance, At: now, Turn: true}
 		recall      = Verdict{Cause: model.CauseBackfill, At: now}
 		move        = Verdict{Cause: model.CauseMove, At: now}
@@ -96,18 +98,19 @@ func TestMayEvict(t *testing.T) {
 		{"only against a lower tier", []trait{owed, urgent, ran(model.Minute)}, Verdict{Cause: model.CauseReclaim, At: now.Add(4 * model.Minute)}},
 		{"a lower tier has no share against a higher", []trait{lowerTier, poorer, saves}, never},
 
-		{"a share takes from a job that checkpoints", []trait{poorer, saves, ran(model.Hour)}, rebalance},
+		{"a share takes from a job that checkpoints", []trait{poorer, saves, ran(model.Hour)}, share},
+		{"but not for a side that is far ahead", []trait{poorer, saves, func(e *encounter) { e.with.Past = resource.Whole * resource.Fine }}, never},
 		{"after rebalanceAfter", []trait{poorer, saves, ran(20 * model.Minute)}, Verdict{Obstacle: model.ReasonShare, At: now.Add(40 * model.Minute)}},
 		{"a share destroys no unsaved work", []trait{poorer}, Verdict{Obstacle: model.ReasonShare, At: model.Never}},
-		{"but with rebalance: true", []trait{poorer, rebalancing(model.RebalanceAlways), ran(5 * model.Minute)}, rebalance},
+		{"but with rebalance: true", []trait{poorer, rebalancing(model.RebalanceAlways), ran(5 * model.Minute)}, share},
 		{"rebalance: false takes nothing", []trait{poorer, saves, rebalancing(model.RebalanceNever)}, never},
 		{"a share leaves covered room", []trait{poorer, saves, covered}, never},
-		{"the taker may end level with the victim", []trait{poorer, saves, func(e *encounter) { e.with.Past, e.with.Share = 4, 6 }}, rebalance},
+		{"the taker may end level with the victim", []trait{poorer, saves, func(e *encounter) { e.with.Past, e.with.Share = 4, 6 }}, share},
 		{"but not above it", []trait{poorer, saves, func(e *encounter) { e.with.Past, e.with.Share = 5, 7 }}, never},
 		{"past use alone swaps no places", []trait{saves, func(e *encounter) {
 			e.with, e.without = quota.Standing{Share: 8, Borrowing: 8}, quota.Standing{Share: 100, Past: 100, Before: 8}
 		}}, never},
-		{"users of a fair leaf have shares", []trait{fair, poorer, saves, covered}, rebalance},
+		{"users of a fair leaf have shares", []trait{fair, poorer, saves, covered}, share},
 		{"users of a fifo leaf have none", []trait{inLeaf(model.OrderFIFO), poorer, saves}, never},
 		{"a user has no share against their own job", []trait{fair, sameUser, poorer, saves, neverRan}, never},
 

@@ -92,6 +92,9 @@ func Starved(p *model.Policy, now model.Time, q *quota.Queue) bool {
 	return q.Outranked && q.Weight != 0 && q.LastStart.Add(p.MaxWait) <= now
 }
 
+// TurnLength is how long a starved queue's job runs before a higher tier evicts it. It doubles with each loss of its work, so it gets done.
+func TurnLength(losses int) model.Duration { return model.Hour << min(losses, 10) }
+
 // CompareSiblings orders two queues for free room of a model, whose smallest waiting jobs are of those sizes. Starved ones go
 // first, in turn. Between equal tiers only shares decide, and they starve nobody: past use fades.
 func CompareSiblings(p *model.Policy, now model.Time, a, b *quota.Queue, sizeA, sizeB resource.Amount, m quota.Model) int {
@@ -115,8 +118,8 @@ func CompareSiblings(p *model.Policy, now model.Time, a, b *quota.Queue, sizeA, 
 // comparePasts puts the lower past share first where one job is all that parts what two rivals borrow now.
 // Jobs cannot be split, so the one that is behind at this moment would otherwise be rounded up each time.
 func comparePasts(a, b quota.Standing, sizeA, sizeB resource.Amount) int {
-	if a.Borrowing+b.Borrowing <= 2*(sizeA+sizeB) { // With so few jobs, it may take one beyond an even split.
-		sizeA, sizeB = sizeA+1, sizeB+1
+	if a.Borrowing+b.Borrowing <= 2*(sizeA+sizeB) { // With so few jobs, it may take one of each.
+		sizeA, sizeB = sizeA+sizeB, sizeA+sizeB
 	}
 	if a.Borrowing < b.Borrowing+sizeB && b.Borrowing < a.Borrowing+sizeA {
 		return cmp.Compare(a.Past, b.Past)

@@ -65,13 +65,24 @@ func MayUse(now model.Time, h *Holder, j *Passer, r Relation, pasts Pasts) Right
 	early := (h.Guaranteed && !r.SameLeaf) || (r.SameLeaf && j.Priority < h.Priority)
 	recallable := h.Recalls && !j.Pinned && j.Owed == 0 && (h.Open || now.Add(j.MinRuntime) < h.ReadyAt)
 	switch {
-	case recallable && (early || h.LendsAt <= now) && (j.Saves || h.WaitsForOlder):
+	case recallable && (early || h.LendsAt <= now) && (j.Saves || (h.WaitsForOlder && !FarAhead(r, pasts))):
 		return OnLoan
 	case j.Owed > 0 && (!r.SameLeaf || !h.LongWaiting): // Or a queue's small jobs could starve its large one.
 		return ByGuarantee
 	}
 	return NoRight
 }
+
+// FarAhead reports whether a passer has had so much more than a rival that promise 10 is at stake.
+// Small jobs would otherwise keep what they have for ever, each taking the gap that another leaves.
+func FarAhead(r Relation, pasts Pasts) bool {
+	if r.Tiers != 0 || (r.SameLeaf && (r.SameUser || !r.Order.ByUser())) {
+		return false
+	}
+	return farAhead(pasts())
+}
+
+func farAhead(a, b resource.Amount) bool { return a-b > max(a/6, resource.Whole*resource.Fine/2) }
 
 func exempt(h *Holder, j *Passer, r Relation, pasts Pasts) bool {
 	switch {
@@ -115,10 +126,6 @@ func Displaces(p *model.Policy, j, holder Reserver, sameLeaf bool, waits, reserv
 }
 
 // AvoidsWindow reports whether a job keeps off a node that goes out of service at from.
-// One with no time limit would otherwise be kept waiting by a window that is months away.
-func AvoidsWindow(p *model.Policy, now, from model.Time, checkpoints bool, limit model.Duration) bool {
-	if limit == model.Forever {
-		limit = p.MaxWait
-	}
+func AvoidsWindow(now, from model.Time, checkpoints bool, limit model.Duration) bool {
 	return !checkpoints && now.Add(limit) > from
 }

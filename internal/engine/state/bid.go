@@ -18,6 +18,8 @@ type Bid struct {
 	Request placement.Request
 	// Owed is the depth of the deepest guarantee that has room for it, or 0.
 	Owed int
+	// Behind says that it reserves against a rival that is far ahead, so only room that such a rival frees would help.
+	Behind bool
 }
 
 // NewBid makes a bid as things stand.
@@ -31,7 +33,7 @@ func (s *State) NewBid(j *Job, a *Ask, choice int) *Bid {
 	}
 	for _, w := range s.Windows {
 		// A worker beyond the minimum has nothing to lose.
-		if rules.AvoidsWindow(s.Policy, s.Now, w.From, j.Spec.Checkpoint || b.Request.Beside != nil, j.Limit()) {
+		if rules.AvoidsWindow(s.Now, w.From, j.Spec.Checkpoint || b.Request.Beside != nil, j.Limit()) {
 			b.Request.Avoid = append(b.Request.Avoid, &w.Nodes)
 		}
 	}

@@ -26,7 +26,7 @@ func (b *Bid) Preemptor() Preemptor {
 	return Preemptor{
 		Job: j, Model: b.Model, Holder: j.Reservation != nil,
 		Preemptor: rules.Preemptor{
-			Priority: j.Priority(), Owed: b.Owed, Size: b.Size, NonPreempting: j.Spec.Meek, ReclaimsOnly: j.ReclaimsOnly(),
+			Priority: j.Priority(), Owed: b.Owed, Size: b.Size, NonPreempting: j.Spec.NonPreempting, ReclaimsOnly: j.ReclaimsOnly(),
 			FirstTurn: j.FirstTurn(), Urgent: model.Value(j.Leaf.Settings.Urgent, false),
 		},
 	}
@@ -77,7 +77,7 @@ func (s *State) Judge(t *Preemptor, c Cut) rules.Verdict {
 	v := rules.Victim{
 		Priority: model.Value(j.Kept, j.Priority()), Cover: c.Cover, Size: s.Tree.Size(c.Demand, t.Model),
 		Saves: j.Spec.Checkpoint || !c.Whole, Movable: j.Spec.Movable, Replaceable: c.Replaceable,
-		Lent: t.Holder && slices.Contains(j.LentBy, t.Job.Spec.ID), Started: j.Started, MinRuntime: *j.Leaf.Settings.MinRuntime,
+		Lent: t.Holder && slices.Contains(j.LentBy, t.Job.Spec.ID), Started: j.Started, MinRuntime: *j.Leaf.Settings.MinRuntime, TurnEnds: j.TurnEnds,
 	}
 	if c.Ideal {
 		v = rules.Victim{Priority: t.Priority, Saves: true, Started: s.Now.Add(-s.Policy.RebalanceAfter)}

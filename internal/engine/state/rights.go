@@ -16,7 +16,7 @@ func (s *State) Right(b *Bid, r *Reservation) rules.Right {
 	relation, own, other := Relate(j, holder)
 	h := rules.Holder{
 		Priority: holder.Priority(), GPUs: r.Demand.At(resource.GPUIndex), Guaranteed: r.Guaranteed,
-		Recalls: !holder.Spec.Meek && !holder.ReclaimsOnly(), ReadyAt: r.ReadyAt, Open: r.Open, WaitsForOlder: r.WaitsForOlder,
+		Recalls: !holder.Spec.NonPreempting && !holder.ReclaimsOnly(), ReadyAt: r.ReadyAt, Open: r.Open, WaitsForOlder: r.WaitsForOlder,
 		LendsAt: s.LendsAt(r), Overdue: r.OverdueAt <= s.Now, LongWaiting: holder.WaitsSince().Add(s.Policy.MaxWait) <= s.Now,
 	}
 	passer := rules.Passer{
@@ -29,12 +29,22 @@ func (s *State) Right(b *Bid, r *Reservation) rules.Right {
 	} else {
 		passer.Demand = own.Wanted(resource.GPUIndex)
 	}
-	return rules.MayUse(s.Now, &h, &passer, relation, func() (_, _ resource.Amount) {
-		if relation.SameLeaf {
-			return j.User().Books.Past(r.Model), holder.User().Books.Past(r.Model)
+	return rules.MayUse(s.Now, &h, &passer, relation, pasts(j, holder, own, other, r.Model))
+}
+
+func pasts(passer, holder *Job, own, other *quota.Queue, m quota.Model) rules.Pasts {
+	return func() (_, _ resource.Amount) {
+		if own == nil {
+			return passer.User().Books.Past(m), holder.User().Books.Past(m)
 		}
-		return own.Past(r.Model), other.Past(r.Model)
-	})
+		return own.Past(m), other.Past(m)
+	}
+}
+
+// FarAhead asks the rules whether a job's side has had far more of a model than that of a rival.
+func FarAhead(j, rival *Job, m quota.Model) bool {
+	relation, own, other := Relate(j, rival)
+	return rules.FarAhead(relation, pasts(j, rival, own, other, m))
 }
 
 // Binds reports whether a job beneath one queue, of at most so many GPUs, could make a reservation that binds a sibling.

@@ -90,6 +90,7 @@ func (s *State) Schedule(j *Job) {
 	if j.Active() {
 		upcoming(j.MaturesAt())
 		upcoming(j.SparedUntil)
+		upcoming(j.TurnEnds)
 		if rebalanced := s.Policy.Rebalance != model.RebalanceNever || j.Leaf.Settings.Order == model.OrderTurns; rebalanced && (j.Spec.Checkpoint || len(j.Holdings) > 1) {
 			upcoming(j.Started.Add(s.Policy.RebalanceAfter))
 		}

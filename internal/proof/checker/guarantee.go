@@ -53,7 +53,7 @@ func (c *Checker) checkClocks(now model.Time) {
 func (c *Checker) wind(j *job, reason *model.Reason) {
 	way := blocked
 	refused := slices.ContainsFunc(c.workers, func(w *worker) bool { return j.dooms(w) && w.job.record.SparedUntil > c.now })
-	if !j.spec.Meek && !refused && !c.behindOverdue(j) {
+	if !j.spec.NonPreempting && !refused && !c.behindOverdue(j) {
 		way = c.way(j)
 	}
 	if way == throughUnsavedWork {

@@ -95,7 +95,7 @@ func (c *Checker) keptCover(j *job) bool {
 func (c *Checker) protection(taker *job, v victim) string {
 	urgent := inherited(taker.queue, false, func(s *model.QueueSettings) *bool { return s.Urgent }) && taker.queue.outranks(v.job.queue)
 	switch {
-	case taker.spec.Meek:
+	case taker.spec.NonPreempting:
 		return "the taker evicts nobody"
 	case v.job.pinned():
 		return "it is not preemptible"

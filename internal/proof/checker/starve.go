@@ -42,7 +42,7 @@ func (c *Checker) Favoured(stream model.QueuePath, id model.JobID) bool {
 	if theirs == nil || j.losses >= 2 || j.queue == nil || (theirs == j.queue && c.config.Policy.Aging.Points == 0) {
 		return true
 	}
-	return ((theirs != j.queue || j.spec.Pinned && *j.spec.Priority < model.Normal) && slices.ContainsFunc(theirs.side(nil), func(q *queue) bool { return q.promised != unlimited })) ||
+	return ((theirs != j.queue || j.pinned() && j.priority() < model.Normal) && slices.ContainsFunc(theirs.side(nil), func(q *queue) bool { return q.promised != unlimited })) ||
 		slices.ContainsFunc(j.queue.side(nil), func(q *queue) bool {
 			return q.weight() == 0 || q.settings.Budget != nil
 		})

@@ -60,8 +60,11 @@ func (c *Checker) fitsNow(j *job, groups []int) bool {
 func (c *Checker) awaitsMax(j *job) bool {
 	return slices.ContainsFunc(c.jobs, func(other *job) bool {
 		r := other.record.Reservation
-		if other == j || r == nil || len(r.Holds) > 0 {
+		if other == j || r == nil {
 			return false
+		}
+		if len(r.Holds) > 0 { // A leaf's jobs leave what can be lent to the one that has waited longest.
+			return c.anyUnlent() && c.behindOverdue(j)
 		}
 		return (other.smallest()[licence] > 0 && j.smallest()[licence] > 0) || c.anyUnlent() ||
 			slices.ContainsFunc(other.queue.side(nil), func(q *queue) bool { return q.contains(j.queue) && len(q.settings.Max) > 0 })

@@ -30,21 +30,20 @@ func (c *Checker) nextEdge() model.Time {
 	return next
 }
 
-// horizon is how far ahead a window keeps j off a node. A job with no time limit looks maxWait ahead.
+// horizon is how far ahead a window keeps j off a node.
 func (c *Checker) horizon(j *job) model.Duration {
 	switch {
 	case j.spec.Checkpoint:
 		return 0
 	case j.spec.TimeLimit == 0 || j.spec.TimeLimit == model.Forever:
-		return min(c.config.Policy.MaxWait, model.Forever-1) + 1
+		return model.Forever
 	}
 	return j.spec.TimeLimit
 }
 
 // checkAhead holds that a job which would lose its work to a window "starts elsewhere or afterwards". Its spare workers lose none.
 func (c *Checker) checkAhead(j *job, fresh scene) {
-	// No rule says on which side a window lies that is exactly maxWait ahead.
-	safe := fresh.without(func(w *worker) bool { return j.horizon-1 > c.nodes[w.node].openFor(c.now) })
+	safe := fresh.without(func(w *worker) bool { return j.horizon > c.nodes[w.node].openFor(c.now) })
 	if len(safe) < len(fresh) && !safe.whole(j) {
 		c.fail(UnsavedWorkIsSafe, "into a window", "%s does not checkpoint, and starts where a window will stop it", j)
 	}
