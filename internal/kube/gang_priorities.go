@@ -14,15 +14,15 @@ import (
 var priorityClasses = schema.GroupVersionResource{Group: "scheduling.k8s.io", Version: "v1", Resource: "priorityclasses"}
 
 type priorityClass struct {
-	value model.Priority
-	meek  bool
+	value         model.Priority
+	nonPreempting bool
 }
 
 func readPriorityClass(from *unstructured.Unstructured) *priorityClass {
 	// The API server has validated both fields.
 	value, _, _ := unstructured.NestedInt64(from.Object, "value")
 	policy, _, _ := unstructured.NestedString(from.Object, "preemptionPolicy")
-	return &priorityClass{value: model.Priority(value), meek: policy == string(corev1.PreemptNever)}
+	return &priorityClass{value: model.Priority(value), nonPreempting: policy == string(corev1.PreemptNever)}
 }
 
 func (c *cluster) onPriorityClass(ch change[priorityClass]) {

@@ -36,7 +36,7 @@ func (c *cluster) specOf(j *job, members []*pod, r *noteReader) model.JobSpec {
 		spec.User += model.User("/" + user)
 	}
 	for _, p := range members {
-		*spec.Grace, spec.NonPreempting = max(*spec.Grace, p.grace), spec.NonPreempting || p.meek
+		*spec.Grace, spec.NonPreempting = max(*spec.Grace, p.grace), spec.NonPreempting || p.nonPreempting
 		if p.priority != nil && (spec.Priority == nil || *p.priority > *spec.Priority) {
 			spec.Priority = p.priority
 		}

@@ -44,11 +44,11 @@ type podFacts struct {
 	claims   *podClaims
 
 	// The rest is known only of our own pods.
-	demands  *demands
-	priority *model.Priority
-	meek     bool
-	grace    model.Duration
-	rank     int
+	demands       *demands
+	priority      *model.Priority
+	nonPreempting bool
+	grace         model.Duration
+	rank          int
 }
 
 // owner is a pod's controller.
@@ -131,7 +131,7 @@ func (p *podFacts) readStatus(status *corev1.PodStatus) {
 func (p *podFacts) readOwn(from *corev1.Pod) {
 	spec := &from.Spec
 	p.demands, p.priority = demandsOf(from), priorityOf(spec)
-	p.meek = model.Value(spec.PreemptionPolicy, "") == corev1.PreemptNever
+	p.nonPreempting = model.Value(spec.PreemptionPolicy, "") == corev1.PreemptNever
 	const longestGrace = 365 * 24 * 3600
 	seconds := model.Value(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	p.grace = model.Duration(min(max(seconds, 0), longestGrace)) * model.Second

@@ -86,7 +86,7 @@ func (c *cluster) prioritize(spec *model.JobSpec, group *podGroup, queue *model.
 	ceiling := model.Value(spec.Priority, min(usual, model.Value(queue.MaxPriority, usual)))
 	if class := c.priorityClassOf(group); class != nil {
 		ceiling = min(class.value, model.Value(queue.MaxPriority, ceiling))
-		spec.Priority, spec.NonPreempting = new(ceiling), spec.NonPreempting || class.meek
+		spec.Priority, spec.NonPreempting = new(ceiling), spec.NonPreempting || class.nonPreempting
 	}
 	spec.Priority = note(r, v1alpha1.KeyPriority, spec.Priority, func(text string) (*model.Priority, error) {
 		asked, err := model.ParsePriority(text)

@@ -13,7 +13,7 @@ import (
 
 const (
 	// lookAhead is how many places beyond those it needs a search compares before it chooses.
-	lookAhead    = 16
+	lookAhead    = 32
 	mostSkipped  = 256
 	mostForShare = 256
 	// Beyond smallCluster nodes, only a guarantee is worth a look at every node.

@@ -18,7 +18,7 @@ type Bid struct {
 	Request placement.Request
 	// Owed is the depth of the deepest guarantee that has room for it, or 0.
 	Owed int
-	// Behind says that it reserves against a rival that is far ahead, so only room that such a rival frees would help.
+	// Behind says that it reserves against a rival that is far ahead and cannot be evicted, so only room that such a rival frees would help.
 	Behind bool
 }
 
