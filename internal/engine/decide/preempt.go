@@ -45,7 +45,7 @@ func (d *Scheduler) preempt(c *pending.Class, b *state.Bid, looks pending.Looks)
 	case noSlot && len(plan.Victims) > 0:
 		c.Obstacle = state.Obstacle{Kind: model.ReasonMaxEvicting, Until: model.Never, Count: len(plan.Victims)}
 		return false
-	case claim != nil && (claim.Tentative() || plan.ReadyAt > d.Now || len(plan.Victims) > d.slots()), d.takenBack(plan), d.voidsItsCause(b):
+	case claim != nil && (claim.Tentative() || plan.ReadyAt > d.Now || len(plan.Victims) > d.slots()), d.takenBack(plan), d.voidsItsCause(c, plan):
 		return false
 	}
 	d.carryOut(plan, claim)
@@ -78,15 +78,19 @@ func (d *Scheduler) gentlest(plan *preempt.Plan, terms preempt.Terms) *preempt.P
 	return plan
 }
 
-// voidsItsCause reports whether only reservations keep a bid from free room, and one of them is of a job under the same
-// guarantee, or limit of a user or an array. The bid's claim might end that reservation, and its evictions then be wasted.
-func (d *Scheduler) voidsItsCause(b *state.Bid) bool {
-	j := b.Job
+// voidsItsCause reports whether only reservations keep a plan's job from free room, and its evictions would serve those:
+// they count against its queue's limit, or its claim might end one, which is under its guarantee, priority, or limit of a user or an array.
+func (d *Scheduler) voidsItsCause(c *pending.Class, plan *preempt.Plan) bool {
+	b, j := plan.Bid, plan.Bid.Job
+	if len(plan.Victims) == 0 || !j.Leaf.Allows(b.Demand, quota.Present) || !d.Cluster.Fits(&b.Request, state.Free) {
+		return false
+	}
 	limited, array := j.Leaf.CountsRunning != nil || j.Leaf.CountsGPUs != nil, d.Array(j)
-	return j.Leaf.Allows(b.Demand, quota.Present) && d.Cluster.Fits(&b.Request, state.Free) &&
-		slices.ContainsFunc(d.Reservations, func(r *state.Reservation) bool {
-			return r.Job != j && ((limited && r.Job.Spec.User == j.Spec.User) || (array != nil && array == d.Array(r.Job)) || (b.Owed > 0 && r.Job.Leaf == j.Leaf))
-		})
+	inLeaf := b.Owed > 0 || slices.ContainsFunc(plan.Victims, func(v *preempt.Victim) bool { return v.Cause == model.CausePriority })
+	return (b.Owed == 0 && !j.Leaf.Allows(b.Demand, quota.Held) && d.Line.Fits(c)) || slices.ContainsFunc(d.Reservations, func(r *state.Reservation) bool {
+		return r.Job != j && ((limited && r.Job.Spec.User == j.Spec.User) || (array != nil && array == d.Array(r.Job)) ||
+			(inLeaf && r.Job.Leaf == j.Leaf && !d.Passes(b, r)))
+	})
 }
 
 // takenBack reports whether a guarantee would take the room of a plan at once, so that its evictions would be wasted.

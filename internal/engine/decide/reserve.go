@@ -42,7 +42,10 @@ func (d *Scheduler) makeWay(c *pending.Class, b *state.Bid, holds state.Holds) b
 // keepsFrom reports whether a class cannot start, and wants the nodes or the quota that a bid is about to take.
 func (d *Scheduler) keepsFrom(b *state.Bid, nodes []*placement.Node, c *pending.Class) bool {
 	j, demand, mark := c.First(), c.Ask.Demand, d.Mark()
-	if b.Owed > 0 && j.Leaf == b.Job.Leaf && len(j.Leaf.Limits) > 0 { // Its guarantee puts it first even where the class could start.
+	// A guarantee puts the bid first even where its leaf's class could start too.
+	teammate := b.Owed > 0 && j.Leaf == b.Job.Leaf
+	overdue := teammate && j.WaitsSince().Add(d.Policy.MaxWait) <= d.Now
+	if teammate && len(j.Leaf.Limits) > 0 {
 		d.TryCharge(b.Job, b.Demand, 1)
 	}
 	block, blocked := j.Leaf.Blocked(demand, 0)
@@ -50,7 +53,7 @@ func (d *Scheduler) keepsFrom(b *state.Bid, nodes []*placement.Node, c *pending.
 		if !d.Queues[block.Queue.ID].Holds(b.Job.Leaf) || b.Demand.At(block.Index) == 0 {
 			return false
 		}
-	} else if d.Line.Fits(c) || !slices.ContainsFunc(nodes, func(n *placement.Node) bool { return d.Suits(c.Ask, n) }) {
+	} else if (d.Line.Fits(c) && !overdue) || !slices.ContainsFunc(nodes, func(n *placement.Node) bool { return d.Suits(c.Ask, n) }) {
 		return false
 	}
 	if c.Ask.Model == quota.AllModels { // A gang reserves a mix of models only if no one model will do.

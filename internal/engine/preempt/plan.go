@@ -270,18 +270,24 @@ func (p *Plan) TakenBack(c calendar.Calendar, rivals iter.Seq[*state.Bid]) bool 
 		}
 	}
 	nodes, tried := p.Holds.Nodes(), 0
+	var served []*state.Job
 	for rival := range rivals {
 		relation, _, _ := state.Relate(rival.Job, j)
 		near := len(rival.Job.Leaf.Limits) > 0 || slices.ContainsFunc(nodes, func(n *placement.Node) bool { return c.Suits(rival.Ask, n) })
-		if relation.SameLeaf || rival.Owed <= relation.Meet || p.Owed > relation.Meet || !near || c.Gate(rival.Job, rival.Demand) != nil {
+		if relation.SameLeaf || rival.Owed <= relation.Meet || p.Owed > relation.Meet || !near || slices.Contains(served, rival.Job) || c.Gate(rival.Job, rival.Demand) != nil {
 			continue
 		}
 		if Find(c, rival, Terms{}) != nil {
 			mark := c.Mark()
-			if c.TryClaim(j, p.Holds); Find(c, rival, Terms{}) == nil {
+			c.TryClaim(j, p.Holds)
+			beside := Find(c, rival, Terms{})
+			if c.Undo(mark); beside == nil {
 				return true
 			}
-			c.Undo(mark)
+			if len(beside.Victims) == 0 { // Those that come after it find that much less.
+				c.TryClaim(rival.Job, beside.Holds)
+				served = append(served, rival.Job)
+			}
 		}
 		if tried++; tried == mostRivals {
 			break

@@ -83,7 +83,7 @@ func (s *Search) Bid() *state.Bid { return s.asked }
 // changes that leave the job, its queue and the hardware as they are.
 func (s *Search) Run(limit int) (plan *Plan, done bool) {
 	j := s.asked.Job
-	if j.Spec.NonPreempting || s.letDown() || (j.Active() && j.Deadline() <= s.promised().Add(s.Policy.Grace)) {
+	if j.Spec.NonPreempting || s.letDown() || (j.Active() && j.Deadline() <= s.promised().Add(max(s.Policy.Grace, j.Grace()))) {
 		return nil, true
 	}
 	s.asked = s.NewBid(j, s.asked.Ask, s.asked.Choice)

@@ -71,8 +71,10 @@ func (s *State) recharge(j *Job, covers []int) {
 		return
 	}
 	defer func() {
-		if len(j.Holdings) > 0 {
-			j.Holdings[0].Claimed = !j.Active()
+		if len(j.Holdings) > 0 && j.Holdings[0].Claimed == j.Active() {
+			if j.Holdings[0].Claimed = !j.Active(); j.Active() && !s.loading {
+				j.Leaf.Settle()
+			}
 		}
 	}()
 	restoring := len(covers) == len(parts)

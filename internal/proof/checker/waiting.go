@@ -66,8 +66,8 @@ func (c *Checker) awaitsMax(j *job) bool {
 		if len(r.Holds) > 0 { // A leaf's jobs leave what can be lent to the one that has waited longest.
 			return c.anyUnlent() && c.behindOverdue(j)
 		}
-		return (other.smallest()[licence] > 0 && j.smallest()[licence] > 0) || c.anyUnlent() ||
-			slices.ContainsFunc(other.queue.side(nil), func(q *queue) bool { return q.contains(j.queue) && len(q.settings.Max) > 0 })
+		return (other.smallest()[licence] > 0 && slices.ContainsFunc(j.needs, func(n need) bool { return n.least[licence] > 0 })) ||
+			c.anyUnlent() || slices.ContainsFunc(other.queue.side(nil), func(q *queue) bool { return q.contains(j.queue) && len(q.settings.Max) > 0 })
 	})
 }
 
