@@ -62,10 +62,11 @@ func (d *Desk) Gate(j *state.Job, demand resource.Demand) *model.Reason {
 	return d.behindPinned(j)
 }
 
-// OverUserLimit reports whether a job's user has more GPUs, claims included, than a limit allows that was lowered since.
+// OverUserLimit reports whether a job's claim takes its user past a limit that was lowered since it was made.
 func (*Desk) OverUserLimit(j *state.Job) bool {
-	q := j.Leaf.CountsGPUs
-	return q != nil && j.Ending == nil && q.Account(j.Spec.User).GPUs > resource.Amount(*q.Settings.MaxGPUsPerUser)
+	gpus, running, user := j.Leaf.CountsGPUs, j.Leaf.CountsRunning, j.Spec.User
+	return j.Ending == nil && ((gpus != nil && gpus.Account(user).GPUs > resource.Amount(*gpus.Settings.MaxGPUsPerUser)) ||
+		(running != nil && !j.Active() && running.Account(user).Running > *running.Settings.MaxRunningPerUser))
 }
 
 // mostPinnedCompared bounds how many of a leaf's oldest pinned jobs may hold up the others.

@@ -241,7 +241,7 @@ func (s *Search) settlesAt(v *Victim) (at model.Time) {
 
 // Wasteful reports whether a plan evicts for a share more than a bid would need, were it not tied to the plan's model.
 func (p *Plan) Wasteful(c calendar.Calendar, b *state.Bid) bool {
-	if p.Owed > 0 || !slices.ContainsFunc(p.Victims, func(v *Victim) bool { return v.Share }) {
+	if !slices.ContainsFunc(p.Victims, func(v *Victim) bool { return v.Share || v.Turn }) {
 		return false
 	}
 	defer c.Undo(c.Mark())
