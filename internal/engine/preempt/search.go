@@ -101,7 +101,7 @@ func (s *Search) Run(limit int) (plan *Plan, done bool) {
 			return nil, false
 		}
 		if plan = s.build(); plan != nil {
-			return s.countOnTimeLimits(plan), true
+			return s.inTime(s.countOnTimeLimits(plan)), true
 		}
 		if s.noteObstacle(false); s.preemptor.MayMove {
 			s.noteObstacle(true)
@@ -174,6 +174,21 @@ func (s *Search) promised() model.Time {
 		return max(s.Replaces.Since.Add(s.Policy.MinRuntime), s.Now)
 	}
 	return s.Now.Add(s.Policy.MinRuntime)
+}
+
+// inTime returns the plan, or one that reaches further if this would wait for victims beyond the time promised.
+func (s *Search) inTime(plan *Plan) *Plan {
+	if s.Replaces == nil || plan.Owed == 0 || plan.ReadyAt <= s.promised() || s.reach == covered {
+		return plan
+	}
+	s.reach = covered
+	s.assume()
+	s.survey = s.newSurvey(s.bid)
+	s.advance(s.survey, s.bid, math.MaxInt)
+	if sooner := s.build(); sooner != nil && sooner.ReadyAt < plan.ReadyAt {
+		return sooner
+	}
+	return plan
 }
 
 // countOnTimeLimits returns the plan, or a gentler one that waits for jobs whose time limits end in the time promised.
