@@ -56,20 +56,21 @@ func (d *Scheduler) slots() int { return d.Policy.MaxEvicting - d.Evicting }
 
 // gentlest returns the plan, or a gentler one on another of its job's choices of model, or nil if all are wasteful.
 func (d *Scheduler) gentlest(plan *preempt.Plan, terms preempt.Terms) *preempt.Plan {
+	const mostSpared = 32
 	first := plan.Bid
 	terms.Entitled, terms.Curious = true, false
 	bids := d.Bids(first.Job, first.Counts())
 	try := func(skip int) {
-		for _, b := range bids {
-			if b.Choice != skip && len(plan.Victims) > 0 && d.Gate(b.Job, b.Demand) == nil {
+		for _, b := range slices.Backward(bids) { // The mixes come last, and are the likeliest to need no move.
+			if terms.Rival = plan; b.Choice != skip && len(plan.Victims) > 0 && d.Gate(b.Job, b.Demand) == nil {
 				if found := preempt.Find(d.Calendar, b, terms); found != nil && found.Gentler(plan) {
 					plan = found
 				}
 			}
 		}
 	}
-	if try(first.Choice); first.Workers > 1 { // On a mix of models, some of those victims may be enough.
-		terms.Among = plan
+	if try(first.Choice); first.Workers > 1 && len(plan.Victims) <= mostSpared { // On a mix of models, some of those victims may be enough.
+		terms.Among = true
 		try(plan.Bid.Choice)
 	}
 	if len(bids) > 1 && plan.Wasteful(d.Calendar, d.NewBid(first.Job, d.AnyModel(first.Job, first.Counts()), 0)) {

@@ -12,6 +12,13 @@ import (
 	"allot.dev/allot/internal/resource"
 )
 
+// mostMovers bounds a plan, for each mover takes a search of its own.
+const mostMovers = 32
+
+func moversOf(plan *Plan) []*Victim {
+	return slices.DeleteFunc(slices.Clone(plan.Victims), func(v *Victim) bool { return v.Cause != model.CauseMove })
+}
+
 // placeAll places the movers. If one has no room, the preemptor tries other places in what is cleared, and leaves it its own.
 func (s *Search) placeAll(plan *Plan) (stuck *state.Job) {
 	const mostPlaces = 4
@@ -36,7 +43,7 @@ func (s *Search) placeAll(plan *Plan) (stuck *state.Job) {
 // placeMovers finds new room for each victim that is only to move, or returns the first for which there is none.
 // For a guarantee, borrowers may be evicted to make that room. The movers and those borrowers go first in the plan.
 func (s *Search) placeMovers(plan *Plan) (stuck *state.Job) {
-	movers := slices.DeleteFunc(slices.Clone(plan.Victims), func(v *Victim) bool { return v.Cause != model.CauseMove })
+	movers := moversOf(plan)
 	if len(movers) == 0 {
 		return nil
 	}

@@ -29,6 +29,8 @@ type Plan struct {
 	Owed int
 	// Replaces is that of the Terms.
 	Replaces *state.Reservation
+
+	reach reach
 }
 
 // Gentler reports whether p does less harm than another plan for the same job.
@@ -112,7 +114,7 @@ func (s *Search) attempt() (plan *Plan, amended bool) {
 	s.last = holds
 	charge := holds.Charge()
 	amended, s.demand = !slices.Equal(charge, s.demand), charge
-	plan = &Plan{Bid: s.asked, Holds: holds, ReadyAt: s.Now, Owed: j.Leaf.Owed(charge), Replaces: s.Replaces}
+	plan = &Plan{Bid: s.asked, Holds: holds, ReadyAt: s.Now, Owed: j.Leaf.Owed(charge), Replaces: s.Replaces, reach: s.reach}
 	if !j.Leaf.Allows(charge, quota.Held) {
 		return nil, amended || s.beCheaper(holds)
 	}
@@ -121,6 +123,9 @@ func (s *Search) attempt() (plan *Plan, amended bool) {
 	}
 	var refused *state.Job
 	if plan.Victims, refused = s.lawful(); refused == nil {
+		if len(moversOf(plan)) > mostMovers {
+			return nil, false
+		}
 		refused = s.placeAll(plan)
 	}
 	if refused != nil {

@@ -21,8 +21,9 @@ import (
 type Terms struct {
 	// Replaces is the claim that the job had, whose plan is being made again.
 	Replaces *state.Reservation
-	// Among keeps it to the jobs that another plan takes.
-	Among *Plan
+	// Rival is a plan that it is to better, so it reaches no further. Among keeps it to the jobs which that takes.
+	Rival *Plan
+	Among bool
 	// Entitled says that the job could evict otherwise, so it may at least claim room that is being freed.
 	Entitled bool
 	// OnlyLoans keeps the search to the nodes that the job has reserved.
@@ -121,7 +122,7 @@ func (s *Search) assume() bool {
 	j := s.bid.Job
 	s.preemptor, s.banned = s.bid.Preemptor(), nil
 	s.preemptor.Holder, s.preemptor.Curious = s.preemptor.Holder || s.Replaces != nil, s.Curious
-	if s.OnlyLoans {
+	if s.OnlyLoans || (s.Rival != nil && s.Rival.reach < covered && s.reach == covered) {
 		return s.reach == uncovered
 	}
 	switch guarantor := j.Leaf.Guarantor(); s.reach {
