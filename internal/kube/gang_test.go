@@ -142,7 +142,10 @@ func TestAPodGroupThatIsLateDeletedAndRecreated(t *testing.T) {
 	// The pods of the last run are still there, and are no part of the next.
 	check(t, w.custom.Resource(plugins.resource).Namespace(w.namespace).Delete(w.ctx, "ray", metav1.DeleteOptions{}))
 	w.applyPodGroup(plugins, "ray", "{minMember: 3}")
-	w.addPods("b", 2, 1, member)
+	// Pods and PodGroups come by different watches, so a second pod could still meet the old minMember.
+	w.addPod("b-0", 1, member)
+	w.waiting("b", 1, "WaitingForPods", "needs 3")
+	w.addPod("b-1", 1, member)
 	w.waiting("b", 2, "WaitingForPods", "needs 3")
 	w.evictions(0)
 }
