@@ -44,7 +44,7 @@ func (d *Scheduler) keepsFrom(b *state.Bid, nodes []*placement.Node, c *pending.
 	j, demand, mark := c.First(), c.Ask.Demand, d.Mark()
 	// A guarantee puts the bid first even where its leaf's class could start too.
 	teammate := b.Owed > 0 && j.Leaf == b.Job.Leaf
-	overdue := teammate && j.WaitsSince().Add(d.Policy.MaxWait) <= d.Now
+	overdue := teammate && d.LongWaiting(j)
 	if teammate && len(j.Leaf.Limits) > 0 {
 		d.TryCharge(b.Job, b.Demand, 1)
 	}

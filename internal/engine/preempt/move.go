@@ -2,7 +2,6 @@ package preempt
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"allot.dev/allot/internal/engine/state"
@@ -140,9 +139,7 @@ func (s *Search) placeMover(v *Victim, placed []*Victim, evicting bool) bool {
 		mark := s.Mark()
 		var nodes []*placement.Node
 		if evicting {
-			survey := s.newSurvey(b)
-			s.advance(survey, b, math.MaxInt)
-			nodes = survey.nodes
+			nodes = s.wholeSurvey(b).nodes
 		}
 		if s.lift(b, nodes); s.clearNodes(b, nodes) {
 			v.Holds, v.Choice = s.place(b), b.Choice

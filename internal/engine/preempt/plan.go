@@ -3,7 +3,6 @@ package preempt
 import (
 	"cmp"
 	"iter"
-	"math"
 	"slices"
 
 	"allot.dev/allot/internal/engine/calendar"
@@ -73,8 +72,7 @@ func (s *Search) build() *Plan {
 			break
 		}
 		if s.bid != tried { // Nodes that had room for it may have none that is cheap enough.
-			s.survey = s.newSurvey(s.bid)
-			s.advance(s.survey, s.bid, math.MaxInt)
+			s.survey = s.wholeSurvey(s.bid)
 		}
 	}
 	return nil

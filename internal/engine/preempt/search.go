@@ -184,8 +184,7 @@ func (s *Search) inTime(plan *Plan) *Plan {
 	}
 	s.reach = covered
 	s.assume()
-	s.survey = s.newSurvey(s.bid)
-	s.advance(s.survey, s.bid, math.MaxInt)
+	s.survey = s.wholeSurvey(s.bid)
 	if sooner := s.build(); sooner != nil && sooner.ReadyAt < plan.ReadyAt {
 		return sooner
 	}

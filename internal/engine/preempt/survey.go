@@ -76,6 +76,13 @@ func (s *Search) newSurvey(b *state.Bid) *survey {
 	return v
 }
 
+// wholeSurvey makes a survey with no pause.
+func (s *Search) wholeSurvey(b *state.Bid) *survey {
+	v := s.newSurvey(b)
+	s.advance(v, b, math.MaxInt)
+	return v
+}
+
 // countable reports whether room for a bid adds up node by node.
 func countable(b *state.Bid) bool {
 	return len(b.Parts) == 1 && !b.Ruled && !b.Request.Frugal && b.Within != model.WithinNVLink && b.Within != model.WithinNUMA

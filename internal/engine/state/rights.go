@@ -17,7 +17,7 @@ func (s *State) Right(b *Bid, r *Reservation) rules.Right {
 	h := rules.Holder{
 		Priority: holder.Priority(), GPUs: r.Demand.At(resource.GPUIndex), Guaranteed: r.Guaranteed,
 		Recalls: !holder.Spec.NonPreempting && !holder.ReclaimsOnly(), ReadyAt: r.ReadyAt, Open: r.Open, WaitsForOlder: r.WaitsForOlder,
-		LendsAt: s.LendsAt(r), Overdue: r.OverdueAt <= s.Now, LongWaiting: holder.WaitsSince().Add(s.Policy.MaxWait) <= s.Now,
+		LendsAt: s.LendsAt(r), Overdue: r.OverdueAt <= s.Now, LongWaiting: s.LongWaiting(holder),
 	}
 	passer := rules.Passer{
 		Priority: j.Priority(), Limit: rules.CoarseLimit(j.Limit()), MinRuntime: *j.Leaf.Settings.MinRuntime, Owed: b.Owed,
@@ -31,6 +31,9 @@ func (s *State) Right(b *Bid, r *Reservation) rules.Right {
 	}
 	return rules.MayUse(s.Now, &h, &passer, relation, pasts(j, holder, own, other, r.Model))
 }
+
+// LongWaiting reports whether a job has been in line for maxWait.
+func (s *State) LongWaiting(j *Job) bool { return j.WaitsSince().Add(s.Policy.MaxWait) <= s.Now }
 
 func pasts(passer, holder *Job, own, other *quota.Queue, m quota.Model) rules.Pasts {
 	return func() (_, _ resource.Amount) {
